@@ -1,0 +1,55 @@
+"""Finds the backend for an object. No library is imported until one of its objects is seen."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from xinit._backends.portable import Backend
+
+# Top-level package -> the module and class that serve it. Any other library gets `portable.Backend`.
+BACKENDS = {
+    "numpy": "host.Host",
+    "torch": "torch.Torch",
+    "jax": "jax.Jax",
+    "cupy": "cupy.CuPy",
+    "dask": "dask.Dask",
+}
+
+
+@cache
+def backend_class(library: str) -> type[Backend]:
+    module, _, name = BACKENDS.get(library, "portable.Backend").partition(".")
+    found: type[Backend] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return found
+
+
+def imported_backends() -> list[type[Backend]]:
+    return [backend_class(library) for library in BACKENDS if library in sys.modules]
+
+
+@cache
+def library_of(kind: type) -> str | None:
+    """Return the entry of BACKENDS that defines a class or one of its bases."""
+    packages = (base.__module__.partition(".")[0].replace("jaxlib", "jax") for base in kind.__mro__)
+    return next((package for package in packages if package in BACKENDS), None)
+
+
+def library_of_namespace(xp: Any) -> str:
+    name = str(getattr(xp, "__name__", type(xp).__module__)).removeprefix("array_api_compat.").partition(".")[0]
+    if name not in BACKENDS and not hasattr(xp, "empty"):
+        raise TypeError(f"xp must be an array namespace, such as numpy, torch or jax.numpy, got xp={xp!r}")
+    return name
+
+
+def backend_of(x: Any) -> Backend | None:
+    """Return the backend of an array, or None for anything else."""
+    library = library_of(type(x))  # type: ignore[arg-type]
+    if library is None:
+        return backend_class("").of(x) if hasattr(x, "__array_namespace__") else None
+    return backend_class(library).of(x) if hasattr(x, "dtype") and not isinstance(x, np.generic) else None

@@ -1,0 +1,129 @@
+"""The backend for host memory: NumPy arrays, and the views that other backends take of theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from xinit._arguments import Shape
+from xinit._backends import threads
+from xinit._backends.portable import Backend, require_distinct_elements
+from xinit._distributions import Distribution
+from xinit._dtypes import DType, as_dtype
+from xinit._key import Key, host_words
+from xinit._sampler import WORD_MASK
+from xinit._shard import Box
+
+THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
+
+
+class Host(Backend):
+    # Loading a kernel takes as long as many small fills. The first ones, which give the same bits,
+    # use array operations until they have spent this many elements.
+    patience = 1 << 20
+
+    def __init__(self, byteorder: str = "=") -> None:
+        super().__init__(np)
+        self.byteorder = byteorder
+
+    @classmethod
+    def of(cls, x: Any) -> Backend:
+        return HOST if x.dtype.isnative else cls(x.dtype.byteorder)
+
+    @classmethod
+    def on(cls, device: Any, xp: Any = None) -> Backend:
+        if device is not None and str(device) != "cpu":
+            raise ValueError(f"NumPy has no device {device!r}; name the library that has it with xp=")
+        return HOST
+
+    @staticmethod
+    def key_words(rng: Any) -> tuple[int, ...] | None:
+        source = getattr(rng, "bit_generator", rng)
+        if isinstance(source, np.random.BitGenerator):
+            return source.random_raw() & WORD_MASK, source.random_raw() & WORD_MASK  # some give only 32 bits
+        if isinstance(source, np.random.RandomState):
+            return tuple(source.randint(2**32, size=2, dtype=np.uint32).tolist())
+        if isinstance(source, np.random.SeedSequence):
+            return tuple(source.generate_state(2).tolist())
+        return None
+
+    def dtype_of(self, x: Any) -> DType:
+        return as_dtype(x.dtype)
+
+    def require_writable(self, x: Any) -> None:
+        flags = x.flags
+        if not flags.forc:
+            require_distinct_elements(x.shape, x.strides, x.itemsize)
+        if not flags.writeable:
+            raise ValueError("the array is read-only; fill a copy, or use the form without the underscore")
+
+    def create(self, plan: Any, box: Box, key: Key) -> Any:
+        x = np.empty(box.shape, self.native(plan.dtype).newbyteorder(self.byteorder))
+        plan.write(self, x, box, key)
+        return x
+
+    def write(self, x: Any, plan: Any, box: Box, key: Key) -> None:
+        plan.write(self, np.asarray(x), box, key)  # subclasses change what indexing means
+
+    def sample(self, x: Any, distribution: Distribution, box: Box, key: Key) -> None:
+        if Host.patience > 0:
+            Host.patience -= x.size + self.tile
+            if Host.patience > 0:
+                return super().sample(x, distribution, box, key)
+        fill, words = _kernels().fill, host_words(key)
+        direct = x.flags.carray and x.dtype.isnative
+        if direct and x.size <= THREAD_TILE:
+            return fill(x, distribution, box, words)  # type: ignore[no-any-return]
+
+        def fill_directly(tile: Box) -> None:
+            fill(x[tile.index_in(box)], distribution, tile, words)
+
+        def fill_through_cache(tile: Box) -> None:
+            values = self.empty(tile.shape, distribution.dtype)
+            fill(values, distribution, tile, words)
+            x[tile.index_in(box)] = values
+
+        if direct:
+            self.for_each(box.tiles(THREAD_TILE), fill_directly)
+        else:
+            # Tiles that are compact both in index order and in memory.
+            strides = (abs(stride) // x.itemsize for stride in x.strides)
+            self.for_each(box.tiles(self.tile, list(map(min, box.steps, strides))), fill_through_cache)
+
+    def native(self, dtype: DType) -> np.dtype[Any]:
+        return _numpy_dtype(dtype.name)
+
+    def set_all(self, x: Any, value: complex) -> None:
+        if x.size <= 4 * THREAD_TILE:
+            return x.fill(value)  # type: ignore[no-any-return]
+        box = Box.of(x.shape)
+        tiles = box.tiles(2 * THREAD_TILE, [abs(stride) for stride in x.strides])
+        self.for_each(tiles, lambda tile: x[tile.index_in(box)].fill(value))
+
+    def smallest(self, x: Any, rank: int) -> Any:
+        return np.partition(x, rank, axis=1)[:, rank : rank + 1, :]
+
+    def for_each(self, tiles: Iterable[Box], work: Callable[[Box], None]) -> None:
+        threads.for_each(tiles, work)
+
+
+HOST = Host()
+
+
+@cache
+def _kernels() -> Any:
+    from xinit._backends import host_kernel
+
+    return host_kernel
+
+
+@cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)

@@ -1,0 +1,77 @@
+"""The Numba kernel that fills contiguous host memory with any box of a weight."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from xinit import _sampler
+from xinit._backends import simd, symbolic
+from xinit._backends.simd import BATCH
+from xinit._distributions import Distribution
+from xinit._shard import Box
+
+
+def fill(x: NDArray[Any], distribution: Distribution, box: Box, words: tuple[int, ...]) -> None:
+    dtype, table = distribution.dtype, distribution.table
+    kernel = _kernel(dtype.part, table is not None)
+    walk = _walk(box, dtype.is_complex)
+    kernel(x.ravel().view(np.uint8), walk, *words, table, distribution.shift, distribution.reals)
+
+
+@lru_cache(maxsize=4096)
+def _walk(box: Box, is_complex: bool) -> NDArray[np.int64]:
+    """Return (first index, run length), then each outer axis's (size, index step), innermost first."""
+    box = box.as_real() if is_complex else box
+    *outer, (length, _, _) = box.merged_axes()
+    return np.array([(box.start, length), *((size, step) for size, step, _ in reversed(outer))], np.int64)
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _batch(_: Any, dtype: Any, address: Any, block: Any, key: Any, table: Any, shift: Any, reals: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _, address, block, key, entries, shift, reals = arguments
+        entries = None if table == types.none else context.make_array(table)(context, builder, entries).data
+        key, reals = cgutils.unpack_tuple(builder, key), cgutils.unpack_tuple(builder, reals)
+        simd.emit_batch(builder, dtype.literal_value, address, block, key, entries, shift, reals)
+
+    return types.void(dtype, types.intp, types.int64, key, table, types.int32, reals), generate
+
+
+@cache
+def _kernel(dtype: str, has_table: bool) -> Any:
+    itemsize = int(dtype[-2:]) // 8
+
+    def kernel(out: Any, walk: Any, k0: int, k1: int, s0: int, s1: int, table: Any, shift: int, reals: Any) -> None:
+        numbers, length = (reals[0], reals[1], reals[2], reals[3]), walk[0, 1]
+        spare = np.empty(BATCH * itemsize, np.uint8)
+        for run in range(out.size // (length * itemsize)):
+            first, rest = walk[0, 0], run
+            for axis in range(1, len(walk)):
+                first += rest % walk[axis, 0] * walk[axis, 1]
+                rest //= walk[axis, 0]
+            # Batches start on a Philox block. One that overhangs the run goes through `spare`.
+            for at in range(-(first & 3), length, BATCH):
+                inside = at >= 0 and at + BATCH <= length
+                target = (run * length + at) * itemsize
+                address = np.intp(out.ctypes.data) + target if inside else np.intp(spare.ctypes.data)
+                _batch(dtype, address, first + at >> 2, (k0, k1, s0, s1), table, shift, numbers)
+                if not inside:
+                    for byte in range(max(-at, 0) * itemsize, min(length - at, BATCH) * itemsize):
+                        out[np.uintp(target + byte)] = spare[np.uintp(byte)]
+
+    # Numba names cache files after the function and watches only this source file. A name of its
+    # own keeps each variant from going stale, and from a race with another process's variant.
+    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (_sampler, simd, symbolic))
+    kernel.__qualname__ = f"fill_{dtype}_{has_table:d}_{hashlib.blake2b(sources, digest_size=8).hexdigest()}"
+    compiled = numba.njit(kernel, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # there is no writable place for a cache
+        compiled.enable_caching()
+    return compiled

@@ -1,0 +1,145 @@
+"""The backend for any Array API namespace, and the base of the faster ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import array_api_compat
+from numpy.typing import NDArray
+
+from xinit._arguments import Shape
+from xinit._backends.array_ops import sample_tile
+from xinit._distributions import Distribution
+from xinit._dtypes import DTYPES, DType, as_dtype
+from xinit._key import Key, key_words
+from xinit._plans import Plan
+from xinit._shard import Box
+
+
+class Backend:
+    """An array library and a device in it."""
+
+    default_layout: str | None = None
+    has_data = True
+    tile = 1 << 16  # elements in each temporary
+
+    def __init__(self, xp: Any, device: Any = None) -> None:
+        self.xp, self.device = xp, device
+
+    # Reading a call's arguments.
+
+    @classmethod
+    def of(cls, x: Any) -> Backend:
+        """Return the backend where `x` lives."""
+        return cls(array_api_compat.array_namespace(x), array_api_compat.device(x))
+
+    @classmethod
+    def on(cls, device: Any, xp: Any = None) -> Backend:
+        """Return the backend for a `device=` argument, which may be None."""
+        return cls(xp, device)
+
+    @staticmethod
+    def key_words(rng: Any) -> Any:
+        """Draw two 32-bit words from one of this library's generators, or return None if it is not one."""
+
+    @staticmethod
+    def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
+        """Apply one of this library's elementwise functions to NumPy points."""
+        return function(points)
+
+    def default_key(self) -> Key:
+        return Key(None)
+
+    def accept(self, key: Key) -> Key:
+        """Raise if this backend cannot use `key`."""
+        words, _ = key_words(key)
+        if type(words) is not tuple and array_api_compat.is_jax_array(words):
+            raise TypeError("a traced JAX key can only make JAX arrays; use a concrete key or an int")
+        return key
+
+    def shape_of(self, x: Any) -> Shape:
+        return tuple(x.shape)
+
+    def dtype_of(self, x: Any) -> DType:
+        names = (name for name in DTYPES if hasattr(self.xp, name) and x.dtype == getattr(self.xp, name))
+        return as_dtype(next(names, x.dtype))
+
+    def require_dtype(self, dtype: DType) -> None:
+        try:
+            self.native(dtype)
+        except AttributeError:
+            raise TypeError(f"{self.xp.__name__} has no {dtype.name}; use another dtype") from None
+
+    def require_writable(self, x: Any) -> None:
+        if not array_api_compat.is_writeable_array(x):
+            raise TypeError(f"a {type(x).__name__} cannot change in place; use the form without the underscore")
+
+    # Running a plan.
+
+    def create(self, plan: Plan, box: Box, key: Key) -> Any:
+        x = self.empty(box.shape, plan.dtype)
+        self.write(x, plan, box, key)
+        return x
+
+    def write(self, x: Any, plan: Plan, box: Box, key: Key) -> None:
+        plan.write(self, x, box, key)
+
+    # What plans are made of.
+
+    def sample(self, x: Any, distribution: Distribution, box: Box, key: Key) -> None:
+        """Fill `x` with the draws of `box`. A faster backend overrides this."""
+        for tile in box.tiles(self.tile):
+            values = sample_tile(self.xp, self.device, distribution, tile, key)
+            x[tile.index_in(box)] = self.xp.astype(values, x.dtype, copy=False)
+
+    def draw(self, distribution: Distribution, box: Box, key: Key) -> Any:
+        x = self.empty(box.shape, distribution.dtype)
+        self.sample(x, distribution, box, key)
+        return x
+
+    def native(self, dtype: DType) -> Any:
+        return getattr(self.xp, dtype.name)
+
+    def product_dtype(self, dtype: DType) -> DType:
+        """Return a dtype whose matrix products are at least as exact as float32 and `dtype`."""
+        return dtype.wide
+
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        return self.xp.empty(shape, dtype=self.native(dtype), device=self.device)
+
+    def set_all(self, x: Any, value: complex) -> None:
+        x[...] = value
+
+    def add_at(self, x: Any, index: tuple[slice, ...], values: Any) -> Any:
+        """Return `x`, which may be overwritten, with `values` added to a part of it."""
+        x[index] += values
+        return x
+
+    def keep_where(self, condition: Any, x: Any) -> Any:
+        return self.xp.where(condition, x, self.xp.zeros((), dtype=x.dtype, device=self.device))
+
+    def smallest(self, x: Any, rank: int) -> Any:
+        """Return the element of this rank in each column of a stack of matrices."""
+        return self.xp.sort(x, axis=1, stable=False)[:, rank : rank + 1, :]
+
+    def along(self, vector: NDArray[Any], axis: int, box: Box) -> Any:
+        """Return the part of a vector over a global axis that lies in `box`, shaped to broadcast."""
+        part = vector[box.offset[axis] : box.offset[axis] + box.shape[axis]]
+        return self.xp.asarray(part.reshape(-1, *(1,) * (len(box.shape) - axis - 1)), device=self.device)
+
+    def for_each(self, tiles: Iterable[Box], work: Callable[[Box], None]) -> None:
+        for tile in tiles:
+            work(tile)
+
+
+def require_distinct_elements(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> None:
+    """Raise if two elements of a strided array may share memory."""
+    reach = itemsize
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride < reach and 0 not in shape:
+            raise ValueError(
+                "the array is broadcast or overlapping, so its elements share memory; "
+                "fill a copy, or use the form without the underscore"
+            )
+        reach += (size - 1) * stride

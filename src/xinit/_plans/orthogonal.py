@@ -1,0 +1,81 @@
+"""Haar-distributed orthogonal and unitary weights, written on the Array API."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from xinit._distributions import normal
+from xinit._layout import Axes
+from xinit._plans import Plan
+from xinit._plans.matrices import map_matrices
+from xinit._shard import Box
+
+if TYPE_CHECKING:
+    from xinit._backends.portable import Backend
+    from xinit._key import Key
+
+REFLECTIONS_PER_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Orthogonal(Plan):
+    axes: Axes
+    gain: float
+
+    @property
+    def stds(self) -> list[float]:
+        taps = math.prod(self.axes.shape[axis] for axis in self.axes.having("r")) or 1
+        fans = map(self.axes.fans, self.axes.groups)
+        return [self.gain / math.sqrt(max(fan_in, fan_out // taps, 1)) for fan_in, fan_out in fans]
+
+    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+        xp, gaussian = backend.xp, normal(backend.product_dtype(self.dtype), 0.0, 1.0)
+        # A square matrix keeps its axis order, so that "oi" and "io" give the same values.
+        outputs_first = self.axes.roles.lstrip("b").startswith("o")
+
+        def orthogonalize(x: Any) -> Any:
+            tall = outputs_first if x.shape[1] == x.shape[2] else x.shape[1] > x.shape[2]
+            return stewart(backend, x, self.gain) if tall else stewart(backend, x.mT, self.gain).mT
+
+        x = map_matrices(
+            backend, self.axes, box, "ior", lambda cover: backend.draw(gaussian, cover, key), orthogonalize
+        )
+        return xp.astype(x, backend.native(self.dtype), copy=False)
+
+
+def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
+    """Turn a stack of tall Gaussian matrices into ones with orthogonal columns of norm `gain`.
+
+    In a QR factorization each Householder reflection comes from a fresh Gaussian vector, so the
+    factorization can be skipped (Stewart, 1980). Blocks of reflections act as matrix products.
+    """
+    xp, (_, rows, columns) = backend.xp, gaussians.shape
+    like = {"dtype": gaussians.dtype, "device": backend.device}
+
+    def adjoint(x: Any) -> Any:
+        return xp.conj(x).mT if xp.isdtype(x.dtype, "complex floating") else x.mT
+
+    q: Any = None  # the product of the later reflections, which touch only a bottom right corner
+    for start in reversed(range(0, columns, REFLECTIONS_PER_BLOCK)):
+        width = min(REFLECTIONS_PER_BLOCK, columns - start)
+        eye = xp.eye(width, **like)
+        head = xp.tril(gaussians[:, start : start + width, start : start + width])
+        tail = gaussians[:, start + width :, start : start + width] if start + width < rows else head[:, :0, :]
+        tail_gram = adjoint(tail) @ tail
+        pivots = xp.linalg.diagonal(head)
+        phases = eye * (pivots / xp.abs(pivots))[:, None, :]
+        head = head + phases * xp.sqrt(xp.abs(eye * (adjoint(head) @ head + tail_gram)))
+        vectors = xp.concat([head, tail], axis=1)
+
+        # The block's reflections multiply to I - V inv(S) V*, for this upper triangle S of V*V.
+        gram = adjoint(head) @ head + tail_gram
+        inverse = xp.linalg.inv(xp.triu(gram) - eye * gram / 2)
+        overlaps = [adjoint(head) @ -phases] + ([] if q is None else [adjoint(tail) @ q])
+        product = vectors @ (-inverse @ xp.concat(overlaps, axis=2))
+        product = backend.add_at(product, (slice(None), slice(width), slice(width)), -phases)
+        if q is not None:
+            product = backend.add_at(product, (slice(None), slice(width, None), slice(width, None)), q)
+        q = product
+    return q if gain == 1 else q * gain
