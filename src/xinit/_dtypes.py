@@ -28,6 +28,10 @@ class DType(NamedTuple):
         return self if self.is_complex else DTYPES[self.working]
 
     @property
+    def double(self) -> "DType":
+        return DTYPES["complex128" if self.is_complex else "float64"]
+
+    @property
     def max(self) -> float:
         return math.ldexp(2 - 2.0 ** (1 - self.precision), self.max_exponent)
 

@@ -8,10 +8,11 @@ from xinit._arguments import Shape, sizes
 from xinit._backends import backend_class, backend_of, library_of, library_of_namespace
 from xinit._backends.portable import Backend
 from xinit._dtypes import FLOAT32, DType, as_dtype
-from xinit._key import Key, library_of_rng
+from xinit._key import Key, library_of_rng, raw_key
 from xinit._layout import Layout, as_layout
 from xinit._plans import Plan
 from xinit._plans.elementwise import Constant
+from xinit._sampler import RawKey
 from xinit._schemes import Weight
 from xinit._shard import Box, Shard
 
@@ -19,7 +20,7 @@ Scheme = Callable[..., Plan]
 
 # Arguments of these types cannot change between calls, so a plan made from them can be kept.
 _IMMUTABLE = frozenset({int, float, str, type(None), Layout, Shard})
-_UNUSED_KEY = Key(0)
+_UNUSED_KEY = raw_key(Key(0))
 
 
 class Job(NamedTuple):
@@ -30,25 +31,32 @@ class Job(NamedTuple):
     box: Box
     is_shard: bool
 
+    @property
+    def draws(self) -> bool:
+        # An empty shard of a non-empty weight does draw, to keep every rank's generator in step.
+        return self.plan.random and 0 not in self.box.whole and self.backend.has_data
+
     def create(self, rng: Any) -> Any:
-        key = self._key(rng)
-        return self.backend.create(self.plan if self.box.size else Constant(self.plan.dtype, None, 0.0), self.box, key)
+        plan = Constant(self.plan.dtype, None, 0.0) if 0 in self.box.shape else self.plan
+        return self.backend.create(plan, self.box, self._key(rng))
 
     def write(self, x: Any, rng: Any) -> None:
         key = self._key(rng)
         if 0 not in self.box.shape:
             self.backend.write(x, self.plan, self.box, key)
 
-    def _key(self, rng: Any) -> Key:
-        # An empty shard of a non-empty weight does draw, to keep every rank's generator in step.
-        if not self.plan.random or 0 in self.box.whole or not self.backend.has_data:
-            stateless = rng is not None and library_of(type(rng)) is None
-            return Key(rng) if stateless else _UNUSED_KEY
-        if rng is not None:
-            return self.backend.accept(rng if type(rng) is Key else Key(rng))
+    def default_rng(self) -> Any:
         if self.is_shard:
             raise ValueError("a shard needs an rng that all its pieces share; pass a seed or an xinit.Key")
-        return self.backend.default_key()
+        return self.backend.default_rng()
+
+    def _key(self, rng: Any) -> RawKey:
+        if not self.draws:
+            if rng is not None and library_of(type(rng)) is None:
+                Key(rng)  # reports a bad rng; this kind has no state to advance
+            return _UNUSED_KEY
+        rng = self.default_rng() if rng is None else rng
+        return self.backend.accept(raw_key(rng if type(rng) is Key else Key(rng)))
 
 
 def prepare(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xinit._backends import backend_class, library_of
-from xinit._sampler import WORD_MASK
+from xinit._sampler import WORD_MASK, RawKey
 
 ROOT_STREAM = int.from_bytes(b"xinit.v1", "little")
 
@@ -65,10 +65,10 @@ class Key:
         return key
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Key) and host_words(self) == host_words(other)
+        return isinstance(other, Key) and raw_key(self).on_host() == raw_key(other).on_host()
 
     def __hash__(self) -> int:
-        return hash(host_words(self))
+        return hash(raw_key(self).on_host())
 
     def __repr__(self) -> str:
         return f"<xinit.Key words={self._words} stream={self._stream:#018x}>"
@@ -83,12 +83,5 @@ def library_of_rng(rng: Any) -> str:
     return rng._library if isinstance(rng, Key) else library_of(type(rng)) or "numpy"
 
 
-def key_words(key: Key) -> tuple[Any, tuple[int, int]]:
-    """Return the Philox key, wherever it lives, and the two counter words that name the stream."""
-    return key._words, (key._stream & WORD_MASK, key._stream >> 32)
-
-
-def host_words(key: Key) -> tuple[int, ...]:
-    """Return the same four words as ints."""
-    words, stream = key_words(key)
-    return (*(words if isinstance(words, tuple) else words.tolist()), *stream)
+def raw_key(key: Key) -> RawKey:
+    return RawKey(key._words, (key._stream & WORD_MASK, key._stream >> 32))

@@ -6,7 +6,7 @@ one rounded multiply, one rounded add and a clamp.
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 WORD_MASK = 0xFFFFFFFF
 
@@ -16,6 +16,20 @@ FRACTION_BITS = 16
 HALF_TABLE = 4096
 KNOT_BITS = 22
 LEVEL_BITS = 30
+
+
+class RawKey(NamedTuple):
+    """Everything that Philox takes but the block number, as two pairs of words."""
+
+    words: Any  # ints, or a uint32 array that is traced or on a GPU
+    stream: Any  # the last two counter words
+
+    def on_host(self) -> "RawKey":
+        return self if type(self.words) is tuple else RawKey(tuple(self.words.tolist()), self.stream)
+
+    def twin(self) -> "RawKey":
+        """Return the independent key for an initializer's second draw."""
+        return RawKey(self.words, (self.stream[0] ^ 1, self.stream[1]))
 
 
 class Ops(Protocol):
@@ -34,7 +48,7 @@ class Ops(Protocol):
         """Round a positive int32 to float32, and return its bit pattern as an int32."""
 
     def knots(self, table: Any, index: Any) -> tuple[Any, Any]:
-        """Return `table[index]` and `table[index + 1]`."""
+        """Return `table[index]`, and how far it drops from there to the next entry."""
 
     def scale(self, integer: Any, step: Any) -> Any:
         """Round an int32 to the type of `step` and multiply, never fusing with a later add."""
@@ -59,10 +73,10 @@ def quantile(ops: Ops, integer: Any, table: Any) -> Any:
     """Map a uniform int32 through a quantile table: its sign picks a tail, the rest a place in it."""
     sign = integer >> 31
     place = ops.float_bits(integer & 0x7FFFFFFF | 1) - (127 << 23)
-    outer, inner = ops.knots(table, (place >> FRACTION_BITS) + (sign & HALF_TABLE))
+    height, drop = ops.knots(table, (place >> FRACTION_BITS) + (sign & HALF_TABLE))
     fraction = place & (1 << FRACTION_BITS) - 1
     extra_bits = LEVEL_BITS - KNOT_BITS
-    distance = (outer << extra_bits) - ((outer - inner) * fraction >> FRACTION_BITS - extra_bits)
+    distance = (height << extra_bits) - (drop * fraction >> FRACTION_BITS - extra_bits)
     return (distance ^ sign) - sign
 
 

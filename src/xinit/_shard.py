@@ -79,6 +79,11 @@ class Box(NamedTuple):
         start = max(start, self.offset[axis])
         return self.along(axis, start, max(start, min(stop, self.offset[axis] + self.shape[axis])))
 
+    def piece(self, ranges: Sequence[Sequence[int]]) -> "Box":
+        """Return the part that has a (start, stop) along each axis, counted from this box's corner."""
+        offset = tuple(at + start for at, (start, _) in zip(self.offset, ranges, strict=True))
+        return Box(self.whole, offset, tuple(stop - start for start, stop in ranges))
+
     def index_in(self, outer: "Box") -> tuple[Any, ...]:
         """Return the index that views this box in an array that holds `outer`."""
         ranges = zip(self.offset, outer.offset, self.shape, strict=True)

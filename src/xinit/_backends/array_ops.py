@@ -4,8 +4,7 @@ from typing import Any
 
 from xinit import _sampler as sampler
 from xinit._distributions import Distribution
-from xinit._key import Key, host_words
-from xinit._sampler import WORD_MASK
+from xinit._sampler import WORD_MASK, RawKey
 from xinit._shard import Box
 
 
@@ -34,7 +33,8 @@ class ArrayOps:
         return (exponent + 126 << 23) + (rounded << 23 >> exponent)
 
     def knots(self, table: Any, index: Any) -> tuple[Any, Any]:
-        return self.xp.take(table, index), self.xp.take(table, index + 1)
+        height = self.xp.take(table, index)
+        return height, height - self.xp.take(table, index + 1)
 
     def scale(self, integer: Any, step: Any) -> Any:
         return self.xp.astype(integer, step.dtype) * step
@@ -43,7 +43,7 @@ class ArrayOps:
         return self.xp.minimum(self.xp.maximum(value, low), high)
 
 
-def sample_tile(xp: Any, device: Any, distribution: Distribution, box: Box, key: Key) -> Any:
+def sample_tile(xp: Any, device: Any, distribution: Distribution, box: Box, key: RawKey) -> Any:
     """Return the draws of `box`, before any rounding to 16 bits."""
     dtype, ops = distribution.dtype, ArrayOps(xp)
     words = _random_words(ops, device, box.as_real() if dtype.is_complex else box, key)
@@ -56,7 +56,7 @@ def sample_tile(xp: Any, device: Any, distribution: Distribution, box: Box, key:
     return xp.reshape(values, box.shape)
 
 
-def _random_words(ops: ArrayOps, device: Any, box: Box, key: Key) -> Any:
+def _random_words(ops: ArrayOps, device: Any, box: Box, key: RawKey) -> Any:
     """Return the word of each element of `box`, flat."""
     xp = ops.xp
 
@@ -69,7 +69,6 @@ def _random_words(ops: ArrayOps, device: Any, box: Box, key: Key) -> Any:
         first = xp.reshape(first + count(size) * step, (-1, 1))
     blocks = (length + 6) // 4
     block = (first >> 2) + count(blocks)
-    k0, k1, s0, s1 = host_words(key)
-    words = xp.stack(sampler.philox(ops, (block & WORD_MASK, block >> 32, s0, s1), (k0, k1)), axis=-1)
+    words = xp.stack(sampler.philox(ops, (block & WORD_MASK, block >> 32, *key.stream), key.words), axis=-1)
     wanted = count(first.shape[0])[:, None] * (4 * blocks) + (first & 3) + count(length)
     return xp.take(xp.reshape(words, (-1,)), xp.reshape(wanted, (-1,)))

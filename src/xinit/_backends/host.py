@@ -13,8 +13,8 @@ from xinit._backends import threads
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
 from xinit._dtypes import DType, as_dtype
-from xinit._key import Key, host_words
-from xinit._sampler import WORD_MASK
+from xinit._plans import Plan
+from xinit._sampler import WORD_MASK, RawKey
 from xinit._shard import Box
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
@@ -60,30 +60,30 @@ class Host(Backend):
         if not flags.writeable:
             raise ValueError("the array is read-only; fill a copy, or use the form without the underscore")
 
-    def create(self, plan: Any, box: Box, key: Key) -> Any:
+    def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
         x = np.empty(box.shape, self.native(plan.dtype).newbyteorder(self.byteorder))
         plan.write(self, x, box, key)
         return x
 
-    def write(self, x: Any, plan: Any, box: Box, key: Key) -> None:
+    def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         plan.write(self, np.asarray(x), box, key)  # subclasses change what indexing means
 
-    def sample(self, x: Any, distribution: Distribution, box: Box, key: Key) -> None:
+    def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
         if Host.patience > 0:
             Host.patience -= x.size + self.tile
             if Host.patience > 0:
                 return super().sample(x, distribution, box, key)
-        fill, words = _kernels().fill, host_words(key)
+        fill = _kernels().fill
         direct = x.flags.carray and x.dtype.isnative
         if direct and x.size <= THREAD_TILE:
-            return fill(x, distribution, box, words)  # type: ignore[no-any-return]
+            return fill(x, distribution, box, key)  # type: ignore[no-any-return]
 
         def fill_directly(tile: Box) -> None:
-            fill(x[tile.index_in(box)], distribution, tile, words)
+            fill(x[tile.index_in(box)], distribution, tile, key)
 
         def fill_through_cache(tile: Box) -> None:
             values = self.empty(tile.shape, distribution.dtype)
-            fill(values, distribution, tile, words)
+            fill(values, distribution, tile, key)
             x[tile.index_in(box)] = values
 
         if direct:

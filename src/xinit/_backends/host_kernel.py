@@ -16,14 +16,15 @@ from xinit import _sampler
 from xinit._backends import simd, symbolic
 from xinit._backends.simd import BATCH
 from xinit._distributions import Distribution
+from xinit._sampler import RawKey
 from xinit._shard import Box
 
 
-def fill(x: NDArray[Any], distribution: Distribution, box: Box, words: tuple[int, ...]) -> None:
+def fill(x: NDArray[Any], distribution: Distribution, box: Box, key: RawKey) -> None:
     dtype, table = distribution.dtype, distribution.table
     kernel = _kernel(dtype.part, table is not None)
     walk = _walk(box, dtype.is_complex)
-    kernel(x.ravel().view(np.uint8), walk, *words, table, distribution.shift, distribution.reals)
+    kernel(x.ravel().view(np.uint8), walk, *key.words, *key.stream, table, distribution.shift, distribution.reals)
 
 
 @lru_cache(maxsize=4096)

@@ -12,8 +12,8 @@ from xinit._arguments import Shape
 from xinit._backends.array_ops import sample_tile
 from xinit._distributions import Distribution
 from xinit._dtypes import DTYPES, DType, as_dtype
-from xinit._key import Key, key_words
 from xinit._plans import Plan
+from xinit._sampler import RawKey
 from xinit._shard import Box
 
 
@@ -22,6 +22,7 @@ class Backend:
 
     default_layout: str | None = None
     has_data = True
+    immutable = False
     tile = 1 << 16  # elements in each temporary
 
     def __init__(self, xp: Any, device: Any = None) -> None:
@@ -48,15 +49,14 @@ class Backend:
         """Apply one of this library's elementwise functions to NumPy points."""
         return function(points)
 
-    def default_key(self) -> Key:
-        return Key(None)
+    def default_rng(self) -> Any:
+        """Return what `rng=None` stands for."""
 
-    def accept(self, key: Key) -> Key:
-        """Raise if this backend cannot use `key`."""
-        words, _ = key_words(key)
-        if type(words) is not tuple and array_api_compat.is_jax_array(words):
+    def accept(self, key: RawKey) -> RawKey:
+        """Return `key` in the form that this backend reads."""
+        if type(key.words) is not tuple and array_api_compat.is_jax_array(key.words):
             raise TypeError("a traced JAX key can only make JAX arrays; use a concrete key or an int")
-        return key
+        return key.on_host()
 
     def shape_of(self, x: Any) -> Shape:
         return tuple(x.shape)
@@ -72,28 +72,31 @@ class Backend:
             raise TypeError(f"{self.xp.__name__} has no {dtype.name}; use another dtype") from None
 
     def require_writable(self, x: Any) -> None:
-        if not array_api_compat.is_writeable_array(x):
-            raise TypeError(f"a {type(x).__name__} cannot change in place; use the form without the underscore")
+        if self.immutable or not array_api_compat.is_writeable_array(x):
+            raise TypeError(
+                f"{self.xp.__name__} arrays cannot be filled in place; "
+                "use the form without the underscore, which returns a new one"
+            )
 
     # Running a plan.
 
-    def create(self, plan: Plan, box: Box, key: Key) -> Any:
+    def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
         x = self.empty(box.shape, plan.dtype)
         self.write(x, plan, box, key)
         return x
 
-    def write(self, x: Any, plan: Plan, box: Box, key: Key) -> None:
+    def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         plan.write(self, x, box, key)
 
     # What plans are made of.
 
-    def sample(self, x: Any, distribution: Distribution, box: Box, key: Key) -> None:
+    def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
         """Fill `x` with the draws of `box`. A faster backend overrides this."""
         for tile in box.tiles(self.tile):
             values = sample_tile(self.xp, self.device, distribution, tile, key)
             x[tile.index_in(box)] = self.xp.astype(values, x.dtype, copy=False)
 
-    def draw(self, distribution: Distribution, box: Box, key: Key) -> Any:
+    def draw(self, distribution: Distribution, box: Box, key: RawKey) -> Any:
         x = self.empty(box.shape, distribution.dtype)
         self.sample(x, distribution, box, key)
         return x

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
+import numba
+from llvmlite import binding, ir
 
 from xinit import _sampler as sampler
 from xinit._backends.symbolic import Symbol, stored
 from xinit._sampler import WORD_MASK
 
-BLOCKS = 16  # Philox blocks in one batch
+# Philox blocks in one batch: four registers' worth hides the multiplier's latency, and more would spill.
+BLOCKS = 32 if "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()) else 16
 BATCH = 4 * BLOCKS
 
 # A word sits in the low half of a 64-bit lane, where the processor's widening multiply wants it.
@@ -67,7 +69,8 @@ class VectorOps:
             pair = builder.load(builder.bitcast(entry, _TYPES["word"].as_pointer()), align=4)
             pairs = builder.insert_element(pairs, pair, lane)
         halves = self._halves(pairs)
-        return self._pick(halves, halves, range(0, 2 * BLOCKS, 2)), self._pick(halves, halves, range(1, 2 * BLOCKS, 2))
+        height, following = (self._pick(halves, halves, range(n, 2 * BLOCKS, 2)) for n in (0, 1))
+        return height, height - following
 
     def scale(self, integer: Symbol, step: Symbol) -> Symbol:
         return self._convert("sitofp", integer, step.kind) * step

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
     from xinit._dtypes import DType
-    from xinit._key import Key
+    from xinit._sampler import RawKey
     from xinit._layout import Axes
     from xinit._shard import Box
 
@@ -27,10 +27,15 @@ class Plan(ABC):
         """The target standard deviation for each size of group, if there is one."""
         return []
 
+    @property
+    def coupled(self) -> list[int]:
+        """The axes along which elements depend on each other, so that a piece needs the rest of its layer."""
+        return []
+
     @abstractmethod
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         """Return the values of `box` as a new array."""
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         """Store the values of `box` in `x`."""
         x[...] = self.build(backend, box, key)

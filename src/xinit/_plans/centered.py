@@ -14,7 +14,7 @@ from xinit._shard import Box
 
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
-    from xinit._key import Key
+    from xinit._sampler import RawKey
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,17 @@ class Centered(Plan):
     def random(self) -> bool:  # type: ignore[override]
         return self.tap.random
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    @property
+    def coupled(self) -> list[int]:
+        return self.tap.coupled
+
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         x = self.tap.build(backend, self._tap_box(box), key)
         for axis, center in self._centers():
             x = backend.keep_where(backend.along(np.arange(box.whole[axis]) == center, axis, box), x)
         return x
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         middle = box
         for axis, center in self._centers():
             middle = middle.cut(axis, center, center + 1)
@@ -60,17 +64,17 @@ class Eye(Plan):
     gain: float
     random = False
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         xp = backend.xp
         inputs, outputs = (xp.asarray(self._numbers(side, box), device=backend.device) for side in "io")
         gain = xp.full((), self.gain, dtype=backend.native(self.dtype), device=backend.device)
         return backend.keep_where(xp.broadcast_to(inputs == outputs, box.shape), gain)
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         backend.set_all(x, 0.0)
         self._write_diagonal(backend, x, box, key)
 
-    def _write_diagonal(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def _write_diagonal(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         """Halve the box, and skip the halves that the diagonal misses."""
         inputs, outputs = self._numbers("i", box), self._numbers("o", box)
         if inputs.min() > outputs.max() or outputs.min() > inputs.max():

@@ -14,7 +14,7 @@ from xinit._shard import Box
 
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
-    from xinit._key import Key
+    from xinit._sampler import RawKey
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Constant(Plan):
     def stds(self) -> list[float]:
         return [0.0]
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         return backend.xp.full(box.shape, self.value, dtype=backend.native(self.dtype), device=backend.device)
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         backend.set_all(x, self.value)
 
 
@@ -43,7 +43,7 @@ class Draw(Plan):
     def stds(self) -> list[float]:
         return [each.std * math.sqrt(1 + self.dtype.is_complex) for each in self.distributions]
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         x = backend.draw(self.distributions[0], box, key)
         # A selection, unlike a concatenation, leaves XLA free to shard the grouped axis.
         for distribution, part in self._parts(box)[1:]:
@@ -53,7 +53,7 @@ class Draw(Plan):
             x = backend.xp.where(backend.along(later, axis, box), backend.draw(distribution, box, key), x)
         return x
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         if len(self.distributions) == 1:
             return backend.sample(x, self.distributions[0], box, key)
         for distribution, part in self._parts(box):

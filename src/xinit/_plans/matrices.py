@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 
 def map_matrices(
-    backend: Backend, axes: Axes, box: Box, needs: str, source: Callable[[Box], Any], transform: Callable[[Any], Any]
+    backend: Backend, axes: Axes, box: Box, coupled: list[int], source: Callable[[Box], Any], transform: Callable[[Any], Any]
 ) -> Any:
     """Return `box` of the weight whose matrices are those of `source`, transformed.
 
-    `transform` sees whole axes for the roles in `needs`, and only the groups that `box` touches.
+    `transform` sees the whole of each `coupled` axis, and only the groups that `box` touches.
     """
     xp, grouped = backend.xp, axes.grouped
     # Splitting the grouped axis into (count, size) makes the groups one more stack axis.
@@ -31,10 +31,10 @@ def map_matrices(
         part = cover = box.cut(grouped, start, stop)
         if not part.size:
             continue
-        for axis in axes.having(needs):
+        for axis in coupled:
             cover = cover.along(axis, 0, axes.shape[axis])
         count = 1
-        if axes.roles[grouped] in needs:
+        if grouped in coupled:
             first = part.offset[grouped] - (part.offset[grouped] - start) % size
             count = math.ceil((part.offset[grouped] + part.shape[grouped] - first) / size)
             cover = cover.along(grouped, first, first + count * size)

@@ -14,7 +14,7 @@ from xinit._shard import Box
 
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
-    from xinit._key import Key
+    from xinit._sampler import RawKey
 
 REFLECTIONS_PER_BLOCK = 128
 
@@ -25,12 +25,16 @@ class Orthogonal(Plan):
     gain: float
 
     @property
+    def coupled(self) -> list[int]:
+        return self.axes.having("ior")
+
+    @property
     def stds(self) -> list[float]:
         taps = math.prod(self.axes.shape[axis] for axis in self.axes.having("r")) or 1
         fans = map(self.axes.fans, self.axes.groups)
         return [self.gain / math.sqrt(max(fan_in, fan_out // taps, 1)) for fan_in, fan_out in fans]
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
         xp, gaussian = backend.xp, normal(backend.product_dtype(self.dtype), 0.0, 1.0)
         # A square matrix keeps its axis order, so that "oi" and "io" give the same values.
         outputs_first = self.axes.roles.lstrip("b").startswith("o")
@@ -40,7 +44,7 @@ class Orthogonal(Plan):
             return stewart(backend, x, self.gain) if tall else stewart(backend, x.mT, self.gain).mT
 
         x = map_matrices(
-            backend, self.axes, box, "ior", lambda cover: backend.draw(gaussian, cover, key), orthogonalize
+            backend, self.axes, box, self.coupled, lambda cover: backend.draw(gaussian, cover, key), orthogonalize
         )
         return xp.astype(x, backend.native(self.dtype), copy=False)
 

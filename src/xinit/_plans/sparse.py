@@ -15,7 +15,7 @@ from xinit._shard import Box
 
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
-    from xinit._key import Key
+    from xinit._sampler import RawKey
 
 _SCORES = uniform(FLOAT32, -(2.0**31), 2.0**31)
 
@@ -26,8 +26,12 @@ class Sparse(Plan):
     sparsity: float
     values: Distribution
 
-    def build(self, backend: Backend, box: Box, key: Key) -> Any:
-        xp, mask_key = backend.xp, key.fold("\0mask")
+    @property
+    def coupled(self) -> list[int]:
+        return self.axes.having("o")
+
+    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
+        xp, mask_key = backend.xp, key.twin()
 
         def scores(cover: Box) -> Any:
             return xp.astype(backend.draw(_SCORES, cover, mask_key), xp.int32)
@@ -44,9 +48,9 @@ class Sparse(Plan):
         x = backend.draw(self.values, box, key)
         if self.dtype.name == "float16" and self.values.step:  # no other draw can round to zero
             x = xp.where(x == 0, xp.full_like(x, self.dtype.tiny), x)
-        return backend.keep_where(map_matrices(backend, self.axes, box, "o", scores, survivors), x)
+        return backend.keep_where(map_matrices(backend, self.axes, box, self.coupled, scores, survivors), x)
 
-    def write(self, backend: Backend, x: Any, box: Box, key: Key) -> None:
-        whole_columns = [step * (role != "o") for step, role in zip(box.steps, self.axes.roles, strict=True)]
+    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
+        whole_columns = [step * (axis not in self.coupled) for axis, step in enumerate(box.steps)]
         tiles = box.tiles(4 * backend.tile, whole_columns)
         backend.for_each(tiles, lambda tile: Plan.write(self, backend, x[tile.index_in(box)], tile, key))

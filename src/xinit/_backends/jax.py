@@ -1,0 +1,158 @@
+"""The backend for JAX: host kernels when eager on the CPU, and traced operations otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+from jax.sharding import NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+from xinit._backends import jax_ops
+from xinit._backends.host import HOST
+from xinit._backends.portable import Backend
+from xinit._distributions import Distribution
+from xinit._dtypes import DType, as_dtype
+from xinit._plans import Plan
+from xinit._sampler import RawKey, philox
+from xinit._shard import Box
+
+with jax.core.eval_context():
+    _EAGER = get_opaque_trace_state()
+
+
+class Jax(Backend):
+    immutable = True
+
+    def __init__(self, sharding: Any = None) -> None:
+        super().__init__(jnp)
+        self.sharding = sharding  # None leaves the placement to JAX
+
+    @classmethod
+    def of(cls, x: Any) -> Backend:
+        if isinstance(x, jax.core.Tracer):
+            sharding = jax.typeof(x).sharding  # only explicit axes show in a traced array
+            return cls(sharding if any(sharding.spec) else None)
+        return cls(x.sharding if getattr(x, "committed", True) else None)
+
+    @classmethod
+    def on(cls, device: Any, xp: Any = None) -> Backend:
+        if isinstance(device, str):
+            device = jax.local_devices(backend=device.lower())[0]
+        if isinstance(device, jax.Device):
+            device = jax.sharding.SingleDeviceSharding(device)
+        if isinstance(device, PartitionSpec):
+            device = NamedSharding(jax.sharding.get_abstract_mesh(), device)
+        if not isinstance(device, jax.sharding.Sharding | None):
+            raise TypeError(f"device must be a JAX device, platform name or sharding, got device={device!r}")
+        return cls(device)
+
+    @staticmethod
+    def key_words(rng: Any) -> Any:
+        if not isinstance(rng, jax.Array):
+            return None
+        with jax.ensure_compile_time_eval():
+            words = jax.random.key_data(rng) if jnp.issubdtype(rng.dtype, jax.dtypes.prng_key) else rng
+            if words.dtype != np.uint32 or words.shape not in ((2,), (4,)):
+                raise TypeError(
+                    f"rng is a {rng.dtype} array of shape {rng.shape}, not one key of two or four words; "
+                    "make one with jax.random.key, and map over a batch of keys with jax.vmap"
+                )
+            if len(words) == 4:
+                words = _compress(words)
+        return words if isinstance(words, jax.core.Tracer) else tuple(words.tolist())
+
+    @staticmethod
+    def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
+        with jax.ensure_compile_time_eval():
+            return function(jnp.asarray(points, np.float32))
+
+    def default_rng(self) -> Any:
+        raise ValueError("JAX has no global generator; pass rng=jax.random.key(seed), an int or an xinit.Key")
+
+    def accept(self, key: RawKey) -> RawKey:
+        return key if isinstance(key.words, jax.core.Tracer) else key.on_host()
+
+    def dtype_of(self, x: Any) -> DType:
+        return as_dtype(x.dtype)
+
+    def require_dtype(self, dtype: DType) -> None:
+        if dtype.part == "float64" and not jax.config.jax_enable_x64:
+            raise TypeError(f"JAX has no {dtype.name} while jax_enable_x64 is off; turn it on, or use 32 bits")
+
+    def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
+        sharding = self.sharding
+        if get_opaque_trace_state() != _EAGER or not _is_on_cpu(sharding):
+            words = np.array(key.words, np.uint32) if type(key.words) is tuple else key.words
+            return _traced(plan, box, sharding, RawKey(words, np.array(key.stream, np.uint32)))
+        if sharding is None:
+            return jax.device_put(_on_host(plan, box, key), may_alias=True)
+        if isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
+            sharding = sharding.update(mesh=jax.sharding.get_mesh())
+        fill = cache(lambda piece: _on_host(plan, piece, key))  # replicas share one fill
+
+        def shard(index: tuple[slice, ...]) -> Any:
+            return fill(box.piece([part.indices(n)[:2] for part, n in zip(index, box.shape, strict=True)]))
+
+        return jax.make_array_from_callback(box.shape, sharding, shard, dtype=self.native(plan.dtype))
+
+    def draw(self, distribution: Distribution, box: Box, key: RawKey) -> Any:
+        return jax_ops.sample(distribution, box, key).astype(self.native(distribution.dtype))
+
+    def add_at(self, x: Any, index: tuple[slice, ...], values: Any) -> Any:
+        return x.at[index].add(values)
+
+
+@jax.jit  # type: ignore[untyped-decorator]
+def _compress(words: Any) -> Any:
+    """Hash a four-word key into two. A plain XOR would send every `rbg` seed to zero."""
+    return jnp.stack(philox(jax_ops.OPS, words, jnp.zeros(2, np.uint32))[:2])
+
+
+def _is_on_cpu(sharding: Any) -> bool:
+    if sharding is None or isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
+        device = jax.config.jax_default_device or jax.default_backend()
+    else:
+        device = next(iter(sharding.device_set))
+    return bool(getattr(device, "platform", device) == "cpu")
+
+
+def _on_host(plan: Plan, box: Box, key: RawKey) -> NDArray[Any]:
+    """Fill a buffer on a 64-byte boundary, which JAX adopts without a copy."""
+    dtype = HOST.native(plan.dtype)
+    memory = np.empty(box.size * dtype.itemsize + 64, np.uint8)
+    x = np.ndarray(box.shape, dtype, memory, offset=-memory.ctypes.data % 64)
+    if x.size:
+        plan.write(HOST, x, box, key)
+    return x
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _traced(plan: Plan, box: Box, sharding: Any, key: RawKey) -> Any:
+    def build(key: RawKey) -> Any:
+        with (
+            jax.default_matmul_precision("highest"),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+        ):
+            return plan.build(Jax(), box, key)
+
+    if not isinstance(sharding, NamedSharding):
+        return build(key) if sharding is None else jax.lax.with_sharding_constraint(build(key), sharding)
+
+    def build_in_pieces(key: RawKey) -> Any:
+        # Each device computes the whole of the layers that it touches, so that none has to communicate.
+        layers = (None if axis in plan.coupled else names for axis, names in enumerate(sharding.spec))
+        return jax.lax.with_sharding_constraint(build(key), PartitionSpec(*layers))
+
+    # With automatic axes XLA carries the result's sharding back to the iotas. Explicit ones would pin them.
+    mesh = sharding.mesh
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        if not mesh.explicit_axes:
+            return jax.lax.with_sharding_constraint(build_in_pieces(key), sharding)
+        return jax.sharding.auto_axes(build_in_pieces, out_sharding=sharding)(key)

@@ -1,0 +1,108 @@
+"""The backend for PyTorch: host kernels on the CPU, CuPy's on CUDA, and array operations elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import array_api_compat.torch as xp
+import torch
+from numpy.typing import NDArray
+
+from xinit._backends.host import HOST
+from xinit._backends.portable import Backend, require_distinct_elements
+from xinit._distributions import Distribution
+from xinit._dtypes import DType, as_dtype
+from xinit._plans import Plan
+from xinit._sampler import RawKey
+from xinit._shard import Box
+
+
+class Torch(Backend):
+    default_layout = "oi..."
+    tile = 1 << 20  # every operation has a launch to pay for
+
+    def __init__(self, device: Any, *, fake: bool = False) -> None:
+        super().__init__(xp, device)
+        self.has_data = device.type != "meta" and not fake
+
+    @classmethod
+    def of(cls, x: Any) -> Backend:
+        if _is_wrapper(x):
+            if hasattr(x, "placements"):
+                from xinit._backends.dtensor import Distributed
+
+                return Distributed(x)
+            return Torch(x.device, fake=hasattr(x, "fake_mode"))
+        return _CPU if x.is_cpu else Torch(x.device)
+
+    @classmethod
+    def on(cls, device: Any, xp: Any = None) -> Backend:
+        return Torch(torch.get_default_device() if device is None else torch.device(device))
+
+    @staticmethod
+    def key_words(rng: Any) -> tuple[int, ...] | None:
+        if not isinstance(rng, torch.Generator):
+            return None
+        return tuple(torch.randint(2**32, (2,), generator=rng, device=rng.device).tolist())
+
+    @staticmethod
+    def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
+        return function(torch.from_numpy(points).float()).detach().double().numpy()
+
+    def default_rng(self) -> Any:
+        return torch.default_generator  # the CPU's for every device, so that one seed serves them all
+
+    def dtype_of(self, x: Any) -> DType:
+        return as_dtype(x.dtype)
+
+    def require_writable(self, x: Any) -> None:
+        if x.layout is not torch.strided:
+            raise TypeError(f"a {x.layout} tensor cannot be filled in place; fill a dense one and convert it")
+        if not x.is_contiguous():
+            require_distinct_elements(x.shape, x.stride(), 1)
+
+    def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
+        if not self.has_data:
+            return
+        data = x.detach()
+        if not (x.is_cpu and _is_plain_memory(x)):
+            plan.write(self, data, box, key)
+        elif x.dtype is torch.bfloat16:
+            plan.write(HOST, data.view(torch.int16).numpy().view(HOST.native(plan.dtype)), box, key)
+        else:
+            plan.write(HOST, data.numpy(), box, key)
+        torch.autograd.graph.increment_version(x)
+
+    def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
+        if not (x.is_cuda and _is_plain_memory(x) and _has_cupy()):
+            return super().sample(x, distribution, box, key)
+        import cupy
+
+        from xinit._backends import cuda_kernel
+
+        with cupy.cuda.Device(x.device.index), cupy.cuda.Stream.from_external(torch.cuda.current_stream(x.device)):
+            cuda_kernel.fill(x.data_ptr(), x.stride(), distribution, box, key)
+
+    def product_dtype(self, dtype: DType) -> DType:
+        # Out of reach of TF32 and autocast. Apple's GPUs have no float64.
+        return dtype.wide if self.device.type == "mps" else dtype.double
+
+
+_CPU = Torch(torch.device("cpu"))
+
+
+def _is_wrapper(x: Any) -> bool:
+    return type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def _is_plain_memory(x: Any) -> bool:
+    """Say whether the bytes at `data_ptr` are the tensor's values."""
+    return not (_is_wrapper(x) or x.is_conj() or x.is_neg())
+
+
+@cache
+def _has_cupy() -> bool:
+    return torch.version.cuda is not None and find_spec("cupy") is not None
