@@ -6,8 +6,10 @@ from xinit._forms import both_forms as _both_forms
 from xinit._gain import calculate_gain
 from xinit._key import Key
 from xinit._layout import Layout, fans
+from xinit._rules import keep
 from xinit._schemes import xavier_bound
 from xinit._shard import Shard
+from xinit._tree import describe_tree, init_tree
 
 __version__ = "0.1.0"
 
@@ -29,5 +31,15 @@ constant, constant_ = _both_forms(_schemes.constant)
 zeros, zeros_ = _both_forms(_schemes.zeros)
 ones, ones_ = _both_forms(_schemes.ones)
 
-__all__ = ["Key", "Layout", "Shard", "calculate_gain", "fans", "xavier_bound"]
+__all__ = [
+    "Key",
+    "Layout",
+    "Shard",
+    "calculate_gain",
+    "describe_tree",
+    "fans",
+    "init_tree",
+    "keep",
+    "xavier_bound",
+]
 __all__ += [form.__name__ for form in _SCHEMES]

@@ -30,7 +30,9 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
         device: Any = None,
         **params: Any,
     ) -> Any:
-        return prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard).create(rng)
+        return prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard).create(
+            rng
+        )
 
     def in_place(
         x: Any,

@@ -16,7 +16,12 @@ Gain = float | Activation
 Samples = NDArray[np.float64]
 
 _LINEAR = ("linear", "identity", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)))
-_PYTORCH_GAINS = dict.fromkeys(_LINEAR, 1.0) | {"sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+_PYTORCH_GAINS = dict.fromkeys(_LINEAR, 1.0) | {
+    "sigmoid": 1.0,
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 0.75,
+}
 _CURVES: dict[str, Callable[..., Any]] = {
     "linear": lambda z: z,
     "sigmoid": lambda z: 1 / (1 + np.exp(-z)),

@@ -58,7 +58,9 @@ class Key:
     def fold(self, name: str | int) -> "Key":
         """Return an independent key for `name`. A dotted name folds each of its parts in turn."""
         if not isinstance(name, str | int | np.integer):
-            raise TypeError(f"fold takes a str or an int, got {name!r}; for a traced index use jax.random.fold_in")
+            raise TypeError(
+                f"fold takes a str or an int, got {name!r}; for a traced index use jax.random.fold_in"
+            )
         key = Key(self)
         for part in (name if isinstance(name, str) else str(operator.index(name))).split("."):
             key._stream = _hash(key._stream, part)

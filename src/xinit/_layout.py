@@ -34,7 +34,9 @@ class Layout:
     groups: int | Shape
     in_groups: int | Shape
 
-    def __init__(self, axes: str, groups: int | Sequence[int] = 1, in_groups: int | Sequence[int] = 1) -> None:
+    def __init__(
+        self, axes: str, groups: int | Sequence[int] = 1, in_groups: int | Sequence[int] = 1
+    ) -> None:
         if not isinstance(axes, str):
             raise TypeError(f"layout must be a string such as 'oi', or an xinit.Layout, got {axes!r}")
         if not re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", axes) or not {"i", "o"} <= set(axes.lower()):
@@ -46,17 +48,27 @@ class Layout:
         object.__setattr__(self, "groups", _groups("groups", groups))
         object.__setattr__(self, "in_groups", _groups("in_groups", in_groups))
         if self.groups != 1 and self.in_groups != 1:
-            raise ValueError(f"{self} is ambiguous: give groups or in_groups, for the axis that holds them all")
+            raise ValueError(
+                f"{self} is ambiguous: give groups or in_groups, for the axis that holds them all"
+            )
 
 
-def layout_from_axes(ndim: int, **roles: int | Iterable[int]) -> Layout:
-    """Build a layout from axis numbers, as in `i=0, o=(1, 2)`. Here a side may have no axis."""
-    letters = ["r"] * ndim
-    for role, axes in roles.items():
+def layout_from_axes(
+    shape: Sequence[int],
+    inputs: int | Sequence[int],
+    outputs: int | Sequence[int],
+    stack: int | Sequence[int] = (),
+) -> Layout:
+    """Build a layout from axis numbers, as JAX and Keras give them. Here a side may have no axis."""
+    letters = ["r"] * len(shape)
+    for role, axes in zip("iob", (inputs, outputs, stack), strict=True):
         for axis in axes if isinstance(axes, Iterable) else [axes]:
-            if not -ndim <= axis < ndim or letters[axis] != "r":
-                raise ValueError(f"axis {axis} is out of range or named twice in a weight with {ndim} axes")
-            letters[axis] = role
+            if not -len(shape) <= axis < len(shape) or letters[axis] + role not in ("ri", "ro", "rb", "io"):
+                raise ValueError(
+                    f"axis {axis} is out of range or named twice for a weight of shape {tuple(shape)}"
+                )
+            # An axis that is both input and output counts in neither fan. Flax's embeddings rely on that.
+            letters[axis] = role if letters[axis] == "r" else "b"
     layout = Layout("io")
     object.__setattr__(layout, "axes", "".join(letters))
     return layout
@@ -124,7 +136,9 @@ class Axes(NamedTuple):
 
     def one_tap(self) -> "Axes":
         """Shrink the receptive field to one element."""
-        return self._replace(shape=tuple(1 if r == "r" else n for n, r in zip(self.shape, self.roles, strict=True)))
+        return self._replace(
+            shape=tuple(1 if r == "r" else n for n, r in zip(self.shape, self.roles, strict=True))
+        )
 
     def fans(self, groups: Groups) -> tuple[int, int]:
         shape = list(self.shape)

@@ -72,7 +72,9 @@ def xavier_bound(shape: Sequence[int], gain: Gain = 1.0, layout: str | Layout | 
     return _bound(as_gain(gain), _FANS["fan_avg"](*equal_fans(shape, layout, symmetric=True)) or 1)
 
 
-def variance_scaling(weight: Weight, scale: float = 1.0, mode: str = "fan_in", distribution: str = "normal") -> Plan:
+def variance_scaling(
+    weight: Weight, scale: float = 1.0, mode: str = "fan_in", distribution: str = "normal"
+) -> Plan:
     """Draw with mean zero and variance ``scale / fan``.
 
     `mode` is ``fan_in``, ``fan_out``, ``fan_avg`` or ``fan_geo_avg``. `distribution` is ``uniform``,

@@ -41,7 +41,9 @@ def library_of(kind: type) -> str | None:
 
 
 def library_of_namespace(xp: Any) -> str:
-    name = str(getattr(xp, "__name__", type(xp).__module__)).removeprefix("array_api_compat.").partition(".")[0]
+    name = (
+        str(getattr(xp, "__name__", type(xp).__module__)).removeprefix("array_api_compat.").partition(".")[0]
+    )
     if name not in BACKENDS and not hasattr(xp, "empty"):
         raise TypeError(f"xp must be an array namespace, such as numpy, torch or jax.numpy, got xp={xp!r}")
     return name

@@ -47,7 +47,9 @@ def sample_tile(xp: Any, device: Any, distribution: Distribution, box: Box, key:
     """Return the draws of `box`, before any rounding to 16 bits."""
     dtype, ops = distribution.dtype, ArrayOps(xp)
     words = _random_words(ops, device, box.as_real() if dtype.is_complex else box, key)
-    table = None if distribution.table is None else xp.asarray(distribution.table, dtype=xp.int64, device=device)
+    table = (
+        None if distribution.table is None else xp.asarray(distribution.table, dtype=xp.int64, device=device)
+    )
     reals = xp.asarray(distribution.reals, device=device)
     values = sampler.value(ops, words, table, distribution.shift, [reals[n] for n in range(4)])
     if dtype.is_complex:

@@ -26,7 +26,11 @@ def fill(pointer: int, strides: Shape, distribution: Distribution, box: Box, key
     ndim, run_axis, walk = _walk(box, strides, dtype.is_complex)
     null = np.uintp(0)
     device_words, host_words = (null, key.words) if type(key.words) is tuple else (key.words, (0, 0))
-    table = null if support is None else _table(support, cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr)
+    table = (
+        null
+        if support is None
+        else _table(support, cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr)
+    )
     # RawKernel checks no types: each argument must be a NumPy scalar of the width that the kernel declares.
     arguments = (
         *(np.uintp(pointer), device_words, *map(np.uint32, (*host_words, *key.stream))),

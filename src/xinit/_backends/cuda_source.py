@@ -108,11 +108,15 @@ def kernel_source(dtype: str, has_table: bool, ndim: int, run_axis: int) -> str:
     locate = []
     for n in range(ndim):
         locate.append(f"place = rest % size{n}, rest /= size{n};" if n < ndim - 1 else "place = rest;")
-        locate.append("slot = place;" if n == run_axis else f"first += place * step{n}, offset += place * stride{n};")
+        locate.append(
+            "slot = place;" if n == run_axis else f"first += place * step{n}, offset += place * stride{n};"
+        )
     return _KERNEL.format(
         element=_TYPES.get(dtype, "unsigned short"),
         real=_TYPES[working],
-        axes="".join(f",\n    long long size{n}, long long step{n}, long long stride{n}" for n in range(ndim)),
+        axes="".join(
+            f",\n    long long size{n}, long long step{n}, long long stride{n}" for n in range(ndim)
+        ),
         load_table=_LOAD_TABLE * has_table,
         locate="\n    ".join(locate),
         arithmetic="\n    ".join(ops.lines),

@@ -73,7 +73,9 @@ class CuPy(Backend):
             plan.write(self, x, box, key)
 
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        cuda_kernel.fill(x.data.ptr, tuple(stride // x.itemsize for stride in x.strides), distribution, box, key)
+        cuda_kernel.fill(
+            x.data.ptr, tuple(stride // x.itemsize for stride in x.strides), distribution, box, key
+        )
 
     def native(self, dtype: DType) -> Any:
         return HOST.native(dtype)

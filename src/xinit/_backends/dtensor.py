@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -49,12 +50,15 @@ class Distributed(Torch):
         return x
 
     def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
-        local = _local(x)
+        for local, piece in self.pieces(x, box):
+            self.local.write(local, plan, piece, key)
+        torch.autograd.graph.increment_version(x)
+
+    def pieces(self, x: Any, box: Box) -> Iterator[tuple[Any, Box]]:
+        local = _local(x).detach()
         if self.has_data and local.numel():
             for runs in itertools.product(*_runs(self.mesh, self.placements, box.shape)):
-                piece = box.piece([held for _, held in runs])
-                self.local.write(local[tuple(index for index, _ in runs)], plan, piece, key)
-        torch.autograd.graph.increment_version(x)
+                yield local[tuple(index for index, _ in runs)], box.piece([held for _, held in runs])
 
 
 def _local(x: Any) -> Any:
@@ -67,9 +71,13 @@ def _runs(mesh: Any, placements: tuple[Any, ...], shape: Shape) -> list[list[Run
     """Ask PyTorch which indices of each axis this rank holds, by sharding the indices themselves."""
     result = []
     for axis, size in enumerate(shape):
-        indices = torch.arange(size, device="cpu").reshape([-1 if n == axis else 1 for n in range(len(shape))])
+        indices = torch.arange(size, device="cpu").reshape(
+            [-1 if n == axis else 1 for n in range(len(shape))]
+        )
         along = [each if getattr(each, "dim", None) == axis else Replicate() for each in placements]
         held = _local(distribute_tensor(indices, mesh, along, src_data_rank=None)).flatten().numpy(force=True)
         breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)]
-        result.append([(slice(a, b), (int(held[a]), int(held[b - 1]) + 1)) for a, b in itertools.pairwise(breaks)])
+        result.append(
+            [(slice(a, b), (int(held[a]), int(held[b - 1]) + 1)) for a, b in itertools.pairwise(breaks)]
+        )
     return result

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from xinit._arguments import Shape
 from xinit._backends import threads
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution

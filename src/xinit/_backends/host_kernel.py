@@ -24,7 +24,9 @@ def fill(x: NDArray[Any], distribution: Distribution, box: Box, key: RawKey) -> 
     dtype, table = distribution.dtype, distribution.table
     kernel = _kernel(dtype.part, table is not None)
     walk = _walk(box, dtype.is_complex)
-    kernel(x.ravel().view(np.uint8), walk, *key.words, *key.stream, table, distribution.shift, distribution.reals)
+    kernel(
+        x.ravel().view(np.uint8), walk, *key.words, *key.stream, table, distribution.shift, distribution.reals
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -50,7 +52,9 @@ def _batch(_: Any, dtype: Any, address: Any, block: Any, key: Any, table: Any, s
 def _kernel(dtype: str, has_table: bool) -> Any:
     itemsize = int(dtype[-2:]) // 8
 
-    def kernel(out: Any, walk: Any, k0: int, k1: int, s0: int, s1: int, table: Any, shift: int, reals: Any) -> None:
+    def kernel(
+        out: Any, walk: Any, k0: int, k1: int, s0: int, s1: int, table: Any, shift: int, reals: Any
+    ) -> None:
         numbers, length = (reals[0], reals[1], reals[2], reals[3]), walk[0, 1]
         spare = np.empty(BATCH * itemsize, np.uint8)
         for run in range(out.size // (length * itemsize)):

@@ -83,7 +83,9 @@ class Jax(Backend):
 
     def require_dtype(self, dtype: DType) -> None:
         if dtype.part == "float64" and not jax.config.jax_enable_x64:
-            raise TypeError(f"JAX has no {dtype.name} while jax_enable_x64 is off; turn it on, or use 32 bits")
+            raise TypeError(
+                f"JAX has no {dtype.name} while jax_enable_x64 is off; turn it on, or use 32 bits"
+            )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
         sharding = self.sharding

@@ -31,7 +31,9 @@ class JaxOps:
 
     def knots(self, table: Any, index: Any) -> tuple[Any, Any]:
         # XLA fuses a gather only if its result has one use, so the drops have a table of their own.
-        height, drop = (part.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for part in table)
+        height, drop = (
+            part.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for part in table
+        )
         return height, drop
 
     def scale(self, integer: Any, step: Any) -> Any:
@@ -60,7 +62,9 @@ def sample(distribution: Distribution, box: Box, key: RawKey) -> Any:
             for axis, step in enumerate(box.steps):
                 if box.shape[axis] > 1:
                     index += lax.broadcasted_iota(index_type, box.shape, axis) * index_type(scale * step)
-            low, high, which = (each.astype(np.uint32) for each in (index >> 2, index >> 2 >> 16 >> 16, index & 3))
+            low, high, which = (
+                each.astype(np.uint32) for each in (index >> 2, index >> 2 >> 16 >> 16, index & 3)
+            )
         w0, w1, w2, w3 = sampler.philox(OPS, (low, high, *stream), words)
         word = jnp.where(which < 2, jnp.where(which == 0, w0, w1), jnp.where(which == 2, w2, w3))
         return sampler.value(OPS, word, table, distribution.shift, reals)

@@ -15,8 +15,22 @@ BLOCKS = 32 if "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_
 BATCH = 4 * BLOCKS
 
 # A word sits in the low half of a 64-bit lane, where the processor's widening multiply wants it.
-_TYPES = {"word": ir.IntType(64), "int32": ir.IntType(32), "float32": ir.FloatType(), "float64": ir.DoubleType()}
-_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl", ">>": "ashr"}
+_TYPES = {
+    "word": ir.IntType(64),
+    "int32": ir.IntType(32),
+    "float32": ir.FloatType(),
+    "float64": ir.DoubleType(),
+}
+_INSTRUCTIONS = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "&": "and_",
+    "|": "or_",
+    "^": "xor",
+    "<<": "shl",
+    ">>": "ashr",
+}
 
 
 def _indices(values: Sequence[int]) -> Any:
@@ -65,7 +79,9 @@ class VectorOps:
         # One 64-bit load gets both neighbours.
         builder, pairs = self.builder, self._type("word")(ir.Undefined)
         for lane in map(ir.IntType(32), range(BLOCKS)):
-            entry = builder.gep(table, [builder.zext(builder.extract_element(index.code, lane), _TYPES["word"])])
+            entry = builder.gep(
+                table, [builder.zext(builder.extract_element(index.code, lane), _TYPES["word"])]
+            )
             pair = builder.load(builder.bitcast(entry, _TYPES["word"].as_pointer()), align=4)
             pairs = builder.insert_element(pairs, pair, lane)
         halves = self._halves(pairs)
@@ -85,8 +101,12 @@ class VectorOps:
     def interleave(self, words: Sequence[Symbol]) -> list[Symbol]:
         """Reorder four vectors of one word per block into four int32 vectors in element order."""
         w0, w1, w2, w3 = words
-        front, back = (self._halves((low & WORD_MASK | high << 32).code) for low, high in ((w0, w1), (w2, w3)))
-        order = [2 * block + word % 2 + word // 2 * 2 * BLOCKS for block in range(BLOCKS) for word in range(4)]
+        front, back = (
+            self._halves((low & WORD_MASK | high << 32).code) for low, high in ((w0, w1), (w2, w3))
+        )
+        order = [
+            2 * block + word % 2 + word // 2 * 2 * BLOCKS for block in range(BLOCKS) for word in range(4)
+        ]
         return [self._pick(front, back, order[n : n + BLOCKS]) for n in range(0, BATCH, BLOCKS)]
 
     def _halves(self, lanes: Any) -> Any:
@@ -97,7 +117,14 @@ class VectorOps:
 
 
 def emit_batch(
-    builder: Any, dtype: str, address: Any, block: Any, key: Sequence[Any], table: Any, shift: Any, reals: Sequence[Any]
+    builder: Any,
+    dtype: str,
+    address: Any,
+    block: Any,
+    key: Sequence[Any],
+    table: Any,
+    shift: Any,
+    reals: Sequence[Any],
 ) -> None:
     """Emit code that stores at `address` the BATCH values that start with Philox block `block`."""
     ops = VectorOps(builder)
@@ -110,4 +137,6 @@ def emit_batch(
         code = result.code
         if result.kind == "int32":
             code = builder.trunc(code, ir.VectorType(ir.IntType(16), BLOCKS))
-        builder.store(code, builder.gep(builder.inttoptr(address, code.type.as_pointer()), [_TYPES["word"](n)]), align=1)
+        builder.store(
+            code, builder.gep(builder.inttoptr(address, code.type.as_pointer()), [_TYPES["word"](n)]), align=1
+        )

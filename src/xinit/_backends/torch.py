@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -76,6 +76,10 @@ class Torch(Backend):
             plan.write(HOST, data.numpy(), box, key)
         torch.autograd.graph.increment_version(x)
 
+    def pieces(self, x: Any, box: Box) -> Iterator[tuple[Any, Box]]:
+        """Yield a view of each part of `x` that this process holds, with its place."""
+        yield x.detach(), box
+
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
         if not (x.is_cuda and _is_plain_memory(x) and _has_cupy()):
             return super().sample(x, distribution, box, key)
@@ -83,7 +87,10 @@ class Torch(Backend):
 
         from xinit._backends import cuda_kernel
 
-        with cupy.cuda.Device(x.device.index), cupy.cuda.Stream.from_external(torch.cuda.current_stream(x.device)):
+        with (
+            cupy.cuda.Device(x.device.index),
+            cupy.cuda.Stream.from_external(torch.cuda.current_stream(x.device)),
+        ):
             cuda_kernel.fill(x.data_ptr(), x.stride(), distribution, box, key)
 
     def product_dtype(self, dtype: DType) -> DType:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
     from xinit._dtypes import DType
-    from xinit._sampler import RawKey
     from xinit._layout import Axes
+    from xinit._sampler import RawKey
     from xinit._shard import Box
 
 

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def map_matrices(
-    backend: Backend, axes: Axes, box: Box, coupled: list[int], source: Callable[[Box], Any], transform: Callable[[Any], Any]
+    backend: Backend,
+    axes: Axes,
+    box: Box,
+    coupled: list[int],
+    source: Callable[[Box], Any],
+    transform: Callable[[Any], Any],
 ) -> Any:
     """Return `box` of the weight whose matrices are those of `source`, transformed.
 
@@ -23,7 +28,9 @@ def map_matrices(
     xp, grouped = backend.xp, axes.grouped
     # Splitting the grouped axis into (count, size) makes the groups one more stack axis.
     roles = axes.roles[:grouped] + "b" + axes.roles[grouped:]
-    stack, outputs, inputs = ([n for n, role in enumerate(roles) if role in side] for side in ("b", "o", "ir"))
+    stack, outputs, inputs = (
+        [n for n, role in enumerate(roles) if role in side] for side in ("b", "o", "ir")
+    )
     order = (*stack, *outputs, *inputs)
 
     results = []

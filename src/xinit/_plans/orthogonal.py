@@ -44,7 +44,12 @@ class Orthogonal(Plan):
             return stewart(backend, x, self.gain) if tall else stewart(backend, x.mT, self.gain).mT
 
         x = map_matrices(
-            backend, self.axes, box, self.coupled, lambda cover: backend.draw(gaussian, cover, key), orthogonalize
+            backend,
+            self.axes,
+            box,
+            self.coupled,
+            lambda cover: backend.draw(gaussian, cover, key),
+            orthogonalize,
         )
         return xp.astype(x, backend.native(self.dtype), copy=False)
 
@@ -66,7 +71,9 @@ def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
         width = min(REFLECTIONS_PER_BLOCK, columns - start)
         eye = xp.eye(width, **like)
         head = xp.tril(gaussians[:, start : start + width, start : start + width])
-        tail = gaussians[:, start + width :, start : start + width] if start + width < rows else head[:, :0, :]
+        tail = (
+            gaussians[:, start + width :, start : start + width] if start + width < rows else head[:, :0, :]
+        )
         tail_gram = adjoint(tail) @ tail
         pivots = xp.linalg.diagonal(head)
         phases = eye * (pivots / xp.abs(pivots))[:, None, :]

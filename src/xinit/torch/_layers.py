@@ -1,0 +1,71 @@
+"""What PyTorch's layers keep in each of their parameters."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+
+import xinit
+from xinit._layout import Layout
+from xinit._rules import Rule, without_wrappers
+
+NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase)
+EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
+
+
+def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every layer under each of its names, as a prefix that has no wrappers in it."""
+    yield without_wrappers(prefix), module
+    is_wrapper = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    for name, child in module._modules.items():  # `named_children` skips a shared layer's later names
+        if child is not None:
+            yield from named_layers(child, prefix if is_wrapper else f"{prefix}{name}.")
+
+
+def reset_parameters(x: Any, *, rng: Any) -> Any:
+    """The rule that stands for a normalization layer's own reset, which has already run."""
+    return x
+
+
+def default_rule(layer: Any, name: str, weights: Rule) -> Rule | None:
+    if layout_of(layer, name):
+        return weights
+    if isinstance(layer, NORMS) and name in ("weight", "bias"):
+        return reset_parameters
+    if isinstance(layer, EMBEDDINGS) and name == "weight":
+        return xinit.normal
+    has_biases = (
+        nn.Linear,
+        nn.Bilinear,
+        nn.modules.conv._ConvNd,
+        nn.MultiheadAttention,
+        nn.RNNBase,
+        nn.RNNCellBase,
+    )
+    if isinstance(layer, has_biases) and re.fullmatch(r"(in_proj_)?bias(_[kv]|_[ih]h.*)?", name):
+        return xinit.zeros
+    return None
+
+
+def layout_of(layer: Any, name: str) -> Layout | None:
+    """Return the layout of a parameter that multiplies the layer's input."""
+    match layer, name:
+        case nn.Linear(), "weight":
+            return Layout("oi")
+        case nn.Bilinear(), "weight":
+            return Layout("oii")
+        case nn.modules.conv._ConvNd(transposed=True), "weight":
+            return Layout("io...", in_groups=layer.groups)
+        case nn.modules.conv._ConvNd(), "weight":
+            return Layout("oi...", groups=layer.groups)
+        case nn.MultiheadAttention(), "in_proj_weight":
+            return Layout("oi", groups=3)
+        case nn.MultiheadAttention(), "q_proj_weight" | "k_proj_weight" | "v_proj_weight":
+            return Layout("oi")
+        case nn.RNNBase() | nn.RNNCellBase(), _ if re.fullmatch(
+            r"weight_(ih|hh|hr)(_l\d+)?(_reverse)?", name
+        ):
+            gates = 1 if name.startswith("weight_hr") else len(getattr(layer, name)) // layer.hidden_size
+            return Layout("oi", groups=gates)
+    return None
