@@ -81,7 +81,8 @@ def dtype_name(dtype: Any) -> str:
 
 def as_dtype(dtype: Any) -> DType:
     """Look up a dtype, a scalar type or a name."""
-    return _as_dtype(type(dtype), dtype)
+    kind: type = type(dtype)
+    return _as_dtype(kind, dtype)
 
 
 @cache

@@ -13,8 +13,8 @@ Initializer = Callable[..., Any]
 
 SCHEMES: dict[Initializer, Scheme] = {}
 
-_PURE = """Returns a new array like `x`, which is an array (never read), a ``jax.ShapeDtypeStruct`` or a shape.
-`xp`, `dtype` and `device` override what `x` implies."""
+_PURE = """Returns a new array like `x`, which is an array (never read), a ``jax.ShapeDtypeStruct``
+or a shape. `xp`, `dtype` and `device` override what `x` implies."""
 _IN_PLACE = "Fills `x` in place and returns it."
 
 

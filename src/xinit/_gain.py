@@ -1,6 +1,7 @@
 """Gains: the factor that makes up for what an activation does to the variance."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -91,6 +92,9 @@ def _second_moment_gain(outputs: Samples) -> float:
 def _evaluate(activation: Callable[..., Any]) -> Samples:
     """Call the activation on each kind of array in use, then on floats, until it accepts one."""
     attempts: list[Callable[..., Any]] = [backend.evaluate for backend in imported_backends()]
+    for xp in list(sys.modules.values()):
+        if "__array_api_version__" in getattr(xp, "__dict__", ()):
+            attempts.append(lambda function, points, xp=xp: np.from_dlpack(function(xp.asarray(points))))
     attempts.append(lambda function, points: [float(function(z)) for z in points.tolist()])
     failures = []
     for attempt in attempts:

@@ -52,7 +52,7 @@ class Job(NamedTuple):
 
     def _key(self, rng: Any) -> RawKey:
         if not self.draws:
-            if rng is not None and library_of(type(rng)) is None:
+            if rng is not None and library_of(rng) is None:
                 Key(rng)  # reports a bad rng; this kind has no state to advance
             return _UNUSED_KEY
         rng = self.default_rng() if rng is None else rng

@@ -46,7 +46,7 @@ class Key:
             if seed >> 64:
                 self._stream = _hash(ROOT_STREAM, f".{seed >> 64:x}")  # no part of a name has a dot
         else:
-            library = library_of(type(rng))
+            library = library_of(rng)
             words = backend_class(library).key_words(rng) if library else None
             if library is None or words is None:
                 raise TypeError(
@@ -82,7 +82,7 @@ def _hash(stream: int, part: str) -> int:
 
 
 def library_of_rng(rng: Any) -> str:
-    return rng._library if isinstance(rng, Key) else library_of(type(rng)) or "numpy"
+    return rng._library if isinstance(rng, Key) else library_of(rng) or "numpy"
 
 
 def raw_key(key: Key) -> RawKey:

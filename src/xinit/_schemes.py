@@ -142,7 +142,10 @@ def truncated_normal(
 
 
 def orthogonal(weight: Weight, gain: Gain = 1.0) -> Plan:
-    """Make each layer's (outputs, inputs × receptive field) matrix `gain` times a Haar-random orthogonal one."""
+    """Draw a Haar-random orthogonal matrix for each layer, and multiply by `gain`.
+
+    The matrix has a row for each output. Inputs and receptive field make up its columns.
+    """
     gain = as_gain(gain)
     weight.dtype.require_room(gain)
     return Orthogonal(weight.dtype, weight.axes(symmetric=True), gain)

@@ -36,7 +36,8 @@ class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
 
     Examples
     --------
-    >>> layer = keras.layers.Dense(64, kernel_initializer=xinit.keras.Initializer("kaiming_normal", gain="gelu"))
+    >>> kaiming = xinit.keras.Initializer("kaiming_normal", gain="gelu")
+    >>> layer = keras.layers.Dense(64, kernel_initializer=kaiming)
     """
 
     def __init__(
@@ -81,8 +82,9 @@ class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Initializer":
-        layout = config.get("layout")
-        return cls(**config | {"layout": Layout(**layout) if isinstance(layout, dict) else layout})
+        if isinstance(config.get("layout"), dict):
+            config = {**config, "layout": Layout(**config["layout"])}
+        return cls(**config)
 
 
 def _as_saved(value: Any) -> Any:

@@ -33,9 +33,14 @@ def imported_backends() -> list[type[Backend]]:
     return [backend_class(library) for library in BACKENDS if library in sys.modules]
 
 
+def library_of(value: object) -> str | None:
+    """Return the entry of BACKENDS that defines the class of `value` or one of its bases."""
+    kind: type = type(value)
+    return _library_of_class(kind)
+
+
 @cache
-def library_of(kind: type) -> str | None:
-    """Return the entry of BACKENDS that defines a class or one of its bases."""
+def _library_of_class(kind: type) -> str | None:
     packages = (base.__module__.partition(".")[0].replace("jaxlib", "jax") for base in kind.__mro__)
     return next((package for package in packages if package in BACKENDS), None)
 
@@ -51,7 +56,7 @@ def library_of_namespace(xp: Any) -> str:
 
 def backend_of(x: Any) -> Backend | None:
     """Return the backend of an array, or None for anything else."""
-    library = library_of(type(x))  # type: ignore[arg-type]
+    library = library_of(x)
     if library is None:
         return backend_class("").of(x) if hasattr(x, "__array_namespace__") else None
     return backend_class(library).of(x) if hasattr(x, "dtype") and not isinstance(x, np.generic) else None

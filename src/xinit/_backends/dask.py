@@ -26,7 +26,7 @@ class Dask(Backend):
     def __init__(self, chunks: Any = "auto", meta: Any = None) -> None:
         super().__init__(da)
         self.chunks = chunks
-        self.meta = meta if library_of(type(meta)) == "cupy" else np.empty(0)
+        self.meta = meta if library_of(meta) == "cupy" else np.empty(0)
 
     @classmethod
     def of(cls, x: Any) -> Backend:
@@ -49,7 +49,7 @@ class Dask(Backend):
         return HOST.native(dtype)
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        dtype, library = self.native(plan.dtype), library_of(type(self.meta))
+        dtype, library = self.native(plan.dtype), library_of(self.meta) or "numpy"
         chunks = da.core.normalize_chunks(self.chunks, box.shape, dtype=dtype)
         return da.map_blocks(
             partial(_chunk, library, plan, box, key),

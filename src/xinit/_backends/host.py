@@ -24,7 +24,7 @@ class Host(Backend):
     # use array operations until they have spent this many elements.
     patience = 1 << 20
 
-    def __init__(self, byteorder: str = "=") -> None:
+    def __init__(self, byteorder: Any = "=") -> None:
         super().__init__(np)
         self.byteorder = byteorder
 
@@ -122,7 +122,5 @@ def _kernels() -> Any:
 @cache
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import ml_dtypes  # noqa: F401 (teaches NumPy the name)
     return np.dtype(name)

@@ -29,7 +29,7 @@ class Torch(Backend):
         self.has_data = device.type != "meta" and not fake
 
     @classmethod
-    def of(cls, x: Any) -> Backend:
+    def of(cls, x: Any) -> Torch:
         if _is_wrapper(x):
             if hasattr(x, "placements"):
                 from xinit._backends.dtensor import Distributed

@@ -84,7 +84,10 @@ def init_module(
 def describe_module(
     module: nn.Module, weights: Rule = xinit.xavier_uniform, *, rules: Mapping[str, Rule] | None = None
 ) -> str:
-    """Check as `init_module` does, and return a table of what it would do. The model may be on the meta device."""
+    """Check as `init_module` does, and return a table of what it would do.
+
+    Nothing is allocated or written, and the model may be on the meta device.
+    """
     work = _plan(module, weights, rules, dry_run=True)
     return table(work.steps, work.left_alone)
 
@@ -115,10 +118,11 @@ def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None,
 
     for x, uses in _uses(module, "_buffers").items():
         layer = uses[0].layer
-        own = [given.get(parameter) for parameter in layer.parameters(recurse=False)]
+        own = [given.get(parameter) is keep for parameter in layer.parameters(recurse=False)]
+        is_kept = any(own) and all(own)
         is_statistic = isinstance(layer, NORMS) and uses[0].attribute.startswith(("running_", "num_batches"))
         # Statistics belong with the weights that they were gathered for.
-        if rules.match([use.name for use in uses], only_keep=True) or set(own) == {keep} or not is_statistic:
+        if rules.match([use.name for use in uses], only_keep=True) or is_kept or not is_statistic:
             work.left_alone.append(uses[0].name)
         else:
             given[x] = reset_parameters

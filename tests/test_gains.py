@@ -1,0 +1,75 @@
+import math
+
+import array_api_strict
+import jax
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+import xinit
+
+F = torch.nn.functional
+
+
+@pytest.mark.parametrize(
+    "name", ["linear", "conv2d", "conv_transpose3d", "sigmoid", "tanh", "relu", "leaky_relu", "selu"]
+)
+@pytest.mark.parametrize("param", [None, 0.2])
+def test_pytorchs_names_keep_pytorchs_values(name, param):
+    assert xinit.calculate_gain(name.upper(), param) == torch.nn.init.calculate_gain(name, param)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gelu", 1.5335), ("silu", 1.6765), ("mish", 1.4868)])
+def test_published_gains(name, expected):
+    assert xinit.calculate_gain(name) == pytest.approx(expected, abs=6e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "function"),
+    [
+        (["elu"], F.elu),
+        (["elu", 0.5], lambda z: F.elu(z, 0.5)),
+        ([F.softplus], F.softplus),
+        ([torch.nn.Hardswish()], F.hardswish),
+        ([jax.nn.soft_sign], F.softsign),
+        ([math.sin], torch.sin),
+        ([lambda z: max(z, 0) ** 2], lambda z: z.relu() ** 2),
+    ],
+)
+def test_other_gains_restore_the_second_moment(arguments, function):
+    moment = stats.norm.expect(
+        lambda z: function(torch.tensor(z, dtype=torch.float64)).item() ** 2, lb=-9, ub=9
+    )
+    assert xinit.calculate_gain(*arguments) == pytest.approx(moment**-0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (np.tanh, "tanh"),
+        (torch.nn.ReLU(inplace=True), "relu"),
+        (torch.sigmoid, "sigmoid"),
+        (jax.nn.gelu, "gelu"),
+        (jax.nn.selu, "selu"),
+        (F.silu, "silu"),
+        (F.leaky_relu, "leaky_relu"),
+        (array_api_strict.tanh, "tanh"),
+    ],
+)
+def test_a_named_activation_gets_its_names_gain(function, name):
+    assert xinit.calculate_gain(function) == xinit.calculate_gain(name)
+
+
+def test_a_callable_gain_works_under_jit():
+    x = jax.jit(lambda key: xinit.xavier_normal((4, 4), jax.nn.gelu, rng=key))(jax.random.key(0))
+    assert (x == xinit.xavier_normal((4, 4), "gelu", rng=0)).all()
+
+
+def test_a_changed_activation_is_measured_again():
+    activation = torch.nn.LeakyReLU(0.0)
+    before = xinit.lecun_normal((4, 4), activation, rng=0)
+    activation.negative_slope = 1.0
+    np.testing.assert_allclose(
+        before, math.sqrt(2) * xinit.lecun_normal((4, 4), activation, rng=0), rtol=1e-6
+    )

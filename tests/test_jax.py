@@ -1,0 +1,132 @@
+"""The JAX backend under transformations and on eight devices."""
+
+import contextlib
+import re
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import xinit
+import xinit.jax
+from libraries import assert_same_bits
+
+KEY = jax.random.key(7)
+SPECS = [P("x"), P(None, "y"), P("y", "x"), P(None, ("x", "y")), P()]
+COLLECTIVE = re.compile("all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter")
+
+
+@pytest.mark.parametrize("make", [jax.random.key, jax.random.PRNGKey, partial(jax.random.key, impl="rbg")])
+@pytest.mark.parametrize("x64", [False, True])
+def test_transformations_give_the_eager_values(make, x64):
+    def init(key):
+        return xinit.normal((5, 7), 0.3, 0.02, rng=xinit.Key(key).fold("w"))
+
+    with jax.enable_x64(x64):
+        keys = jax.random.split(make(1), 3)
+        expected = np.stack([init(key) for key in keys])
+        assert_same_bits(jax.jit(init)(keys[0]), expected[0])
+        assert_same_bits(jax.vmap(init)(keys), expected)
+        assert_same_bits(jax.jit(jax.vmap(init))(keys), expected)
+        assert_same_bits(jax.lax.scan(lambda _, key: (None, init(key)), None, keys)[1], expected)
+        assert_same_bits(jax.jit(lambda: init(make(1)))(), init(make(1)))
+        assert jax.eval_shape(init, keys[0]).dtype == np.float32
+
+
+def test_the_values_survive_fusion_with_what_follows():
+    def init(key):
+        return xinit.xavier_normal((64, 64), rng=key) + 1.0
+
+    assert_same_bits(jax.jit(init)(KEY), np.asarray(xinit.xavier_normal((64, 64), rng=KEY)) + np.float32(1))
+
+
+def test_eval_shape_allocates_nothing():
+    assert jax.eval_shape(lambda: xinit.normal((2**20, 2**20), rng=KEY)).shape == (2**20, 2**20)
+
+
+def test_strict_modes():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"), jax.checking_leaks():
+        x = jax.jit(lambda key: xinit.orthogonal((6, 3), rng=key))(KEY)
+    np.testing.assert_allclose(x.T @ x, np.eye(3), atol=1e-6)
+
+
+def test_a_traced_key_cannot_fill_host_memory():
+    with pytest.raises(TypeError, match="traced"):
+        jax.jit(lambda key: xinit.normal_(np.empty(3), rng=key))(KEY)
+
+
+def test_eager_calls_compile_nothing_for_a_new_shape(caplog):
+    xinit.xavier_normal((3, 3), rng=KEY)
+    with jax.log_compiles():
+        xinit.xavier_normal((123, 457), rng=KEY)
+        xinit.jax.he_normal()(KEY, (457, 123))
+        assert not caplog.records
+        jnp.ones((123, 457))
+        assert caplog.records
+
+
+@pytest.fixture(params=[AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
+def mesh(request):
+    mesh = jax.make_mesh((4, 2), ("x", "y"), (request.param,) * 2, devices=jax.devices("cpu"))
+    with jax.set_mesh(mesh) if mesh.explicit_axes else contextlib.nullcontext():
+        yield mesh
+
+
+def run_locally(function, sharding, bounded=True, **options):
+    """Run under jit, having checked that each device works alone on its own piece."""
+    compiled = jax.jit(function, **options).lower(KEY).compile()
+    result = compiled(KEY)
+    [x] = jax.tree.leaves(result)
+    assert not COLLECTIVE.search(compiled.as_text())
+    assert not bounded or compiled.memory_analysis().temp_size_in_bytes < x.addressable_shards[0].data.nbytes
+    assert x.sharding.is_equivalent_to(sharding, x.ndim)
+    return x
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=str)
+@pytest.mark.parametrize("form", [xinit.xavier_uniform, xinit.xavier_normal])
+def test_each_device_makes_its_own_shard(mesh, spec, form):
+    shape, sharding = (512, 776), NamedSharding(mesh, spec)
+    like, expected = jax.ShapeDtypeStruct(shape, jnp.float32, sharding=sharding), form(shape, rng=7)
+    for x in like, jax.device_put(expected, sharding):
+        eager = form(x, rng=KEY)
+        assert eager.sharding == sharding
+        assert_same_bits(eager, expected)
+    assert_same_bits(run_locally(lambda key: form(like, rng=key), sharding), expected)
+    assert_same_bits(
+        run_locally(lambda key: form(shape, rng=key), sharding, out_shardings=sharding), expected
+    )
+
+
+@pytest.mark.parametrize("spec", SPECS[:3], ids=str)
+def test_sharded_trees_and_drop_ins(mesh, spec):
+    shape, sharding = (512, 776), NamedSharding(mesh, spec)
+    rules = {"w": partial(xinit.xavier_normal, layout=xinit.Layout("oi", groups=(256, 128, 128)))}
+    expected = xinit.init_tree({"w": np.empty(shape, jnp.bfloat16)}, rules, rng=7)["w"]
+    for placed, options in [(sharding, {}), (None, {"out_shardings": sharding})]:
+        tree = {"w": jax.ShapeDtypeStruct(shape, jnp.bfloat16, sharding=placed)}
+        init = partial(lambda tree, key: xinit.init_tree(tree, rules, rng=key), tree)
+        assert_same_bits(run_locally(init, sharding, **options), expected)
+
+    init = xinit.jax.he_normal()
+    assert_same_bits(
+        run_locally(lambda key: init(key, shape, out_sharding=sharding), sharding), init(KEY, shape)
+    )
+    with jax.set_mesh(mesh):
+        assert init(KEY, shape, out_sharding=spec).sharding == sharding
+
+
+@pytest.mark.parametrize("spec", SPECS[:3], ids=str)
+@pytest.mark.parametrize("form", [xinit.orthogonal, xinit.identity, partial(xinit.sparse, sparsity=0.5)])
+def test_structured_initializers_need_no_communication(mesh, spec, form):
+    sharding = NamedSharding(mesh, spec)
+    like, expected = jax.ShapeDtypeStruct((64, 48), jnp.float32, sharding=sharding), form((64, 48), rng=7)
+    assert_same_bits(form(like, rng=KEY), expected)
+    x = run_locally(lambda key: form(like, rng=key), sharding, bounded=False)
+    np.testing.assert_allclose(x, expected, atol=1e-5)
+    x = run_locally(lambda key: form((64, 48), rng=key), sharding, bounded=False, out_shardings=sharding)
+    np.testing.assert_allclose(x, expected, atol=1e-5)

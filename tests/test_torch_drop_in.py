@@ -1,0 +1,119 @@
+"""`xinit.torch` beside `torch.nn.init`."""
+
+import inspect
+
+import pytest
+import torch
+from scipy import stats
+
+from xinit import torch as init
+
+NAMES = [name for name in torch.nn.init.__all__ if name.endswith("_") or name == "calculate_gain"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_signatures(name):
+    ours, theirs = (
+        inspect.signature(getattr(module, name)).parameters.values() for module in (init, torch.nn.init)
+    )
+    assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("uniform_", (-2, 5)),
+        ("normal_", (1, 3)),
+        ("trunc_normal_", (0, 0.02)),
+        ("trunc_normal_", (1, 2, 0.5, 4)),
+        ("xavier_uniform_", (2,)),
+        ("xavier_normal_", ()),
+        ("kaiming_uniform_", (5**0.5,)),
+        ("kaiming_normal_", (0.3, "fan_out", "tanh")),
+        ("orthogonal_", (-2,)),
+        ("sparse_", (0.25, 2)),
+    ],
+)
+def test_distributions(name, args):
+    shape = (300, 200) if name == "sparse_" else (100, 70, 9)
+    ours, theirs = (
+        getattr(module, name)(torch.empty(shape), *args, generator=torch.Generator().manual_seed(0)).flatten()
+        for module in (init, torch.nn.init)
+    )
+    assert stats.ks_2samp(ours, theirs).pvalue > 1e-3
+    assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.02)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+@pytest.mark.parametrize(
+    ("name", "shape", "args"),
+    [
+        ("eye_", (3, 5), ()),
+        ("dirac_", (6, 2, 3), (2,)),
+        ("dirac_", (4, 6, 4, 3), ()),
+        ("dirac_", (3, 1, 2, 2, 1), (3,)),
+    ],
+)
+def test_fixed_values(dtype, name, shape, args):
+    ours, theirs = (
+        getattr(module, name)(torch.ones(shape, dtype=dtype), *args) for module in (init, torch.nn.init)
+    )
+    assert torch.equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "args"),
+    [
+        ("uniform_", torch.empty(3), (2, 1)),
+        ("uniform_", torch.empty(3, dtype=torch.int64), ()),
+        ("uniform_", torch.empty(1).expand(3), ()),
+        ("normal_", torch.empty(3), (0, -1)),
+        ("normal_", torch.empty(3), (0, 1, "seed")),
+        ("trunc_normal_", torch.empty(3), (0, 1, 1, -1)),
+        ("xavier_uniform_", torch.empty(3), ()),
+        ("xavier_normal_", torch.empty(3, 3), (-1,)),
+        ("kaiming_normal_", torch.empty(3, 3), (0, "fan_avg")),
+        ("kaiming_uniform_", torch.empty(3, 3), (0, "fan_in", "cube")),
+        ("orthogonal_", torch.empty(3), ()),
+        ("sparse_", torch.empty(3, 3, 3), (0.5,)),
+        ("eye_", torch.empty(3, 3, 3), ()),
+        ("dirac_", torch.empty(3, 3), ()),
+        ("dirac_", torch.empty(3, 3, 3), (2,)),
+    ],
+)
+def test_exception_types(name, x, args):
+    with pytest.raises((RuntimeError, TypeError, ValueError)) as theirs:
+        getattr(torch.nn.init, name)(x, *args)
+    with pytest.raises(theirs.type):
+        getattr(init, name)(x, *args)
+
+
+def test_an_empty_tensor_warns_in_kaiming():
+    with pytest.warns(UserWarning, match="no elements"):
+        init.kaiming_uniform_(torch.empty(0, 3))
+
+
+def test_manual_seed_parameters_and_views():
+    weight = torch.nn.Parameter(torch.zeros(4, 6))
+    torch.manual_seed(1)
+    init.xavier_uniform_(weight[:, ::2])
+    torch.manual_seed(1)
+    assert torch.equal(weight[:, ::2], init.xavier_uniform_(torch.empty(4, 3)))
+    assert not weight[:, 1::2].any()
+    assert (weight.requires_grad, weight.grad_fn) == (True, None)
+
+
+def test_autograd_notices_the_write():
+    weight = torch.nn.Parameter(torch.ones(3, 3))
+    loss = (weight**2).sum()
+    init.normal_(weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_inference_mode_autocast_and_default_devices():
+    expected = init.orthogonal_(torch.empty(9, 9), generator=torch.Generator().manual_seed(0))
+    for context in torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"):
+        with context:
+            x = init.orthogonal_(torch.empty(9, 9, device="cpu"), generator=torch.Generator().manual_seed(0))
+        assert torch.equal(x, expected)
