@@ -101,9 +101,8 @@ def _map_arrays(node: Any, function: Callable[[str, Any], Any], path: tuple[str,
     is_box = any(
         base.__module__.startswith("flax.") and base.__name__ in _FLAX_BOXES for base in type(node).__mro__
     )
-    if "jax" in sys.modules:  # else nothing can be registered with it
-        from jax import tree_util
-
+    if jax := sys.modules.get("jax"):  # else nothing can be registered with it
+        tree_util = jax.tree_util
         children, structure = tree_util.tree_flatten_with_path(node, lambda child: child is not node)
         if not (len(children) == 1 and children[0][1] is node):
             return structure.unflatten(

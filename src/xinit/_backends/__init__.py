@@ -30,7 +30,7 @@ def backend_class(library: str) -> type[Backend]:
 
 
 def imported_backends() -> list[type[Backend]]:
-    return [backend_class(library) for library in BACKENDS if library in sys.modules]
+    return [backend_class(library) for library in BACKENDS if sys.modules.get(library)]
 
 
 def library_of(value: object) -> str | None:

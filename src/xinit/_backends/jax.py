@@ -142,19 +142,14 @@ def _traced(plan: Plan, box: Box, sharding: Any, key: RawKey) -> Any:
             jax.numpy_rank_promotion("allow"),
             jax.numpy_dtype_promotion("standard"),
         ):
-            return plan.build(Jax(), box, key)
+            x = plan.build(Jax(), box, key)
+        # XLA carries the result's sharding back to the iotas, but not through a gather. So each
+        # device computes the whole of the layers that it touches, and none has to communicate.
+        for axis in plan.coupled if jax.device_count() > 1 else ():
+            x = jnp.take(x, jax.lax.optimization_barrier(jnp.arange(box.shape[axis])), axis, mode="clip")
+        return x
 
-    if not isinstance(sharding, NamedSharding):
+    if not isinstance(sharding, NamedSharding) or not sharding.mesh.explicit_axes:
         return build(key) if sharding is None else jax.lax.with_sharding_constraint(build(key), sharding)
-
-    def build_in_pieces(key: RawKey) -> Any:
-        # Each device computes the whole of the layers that it touches, so that none has to communicate.
-        layers = (None if axis in plan.coupled else names for axis, names in enumerate(sharding.spec))
-        return jax.lax.with_sharding_constraint(build(key), PartitionSpec(*layers))
-
-    # With automatic axes XLA carries the result's sharding back to the iotas. Explicit ones would pin them.
-    mesh = sharding.mesh
-    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-        if not mesh.explicit_axes:
-            return jax.lax.with_sharding_constraint(build_in_pieces(key), sharding)
-        return jax.sharding.auto_axes(build_in_pieces, out_sharding=sharding)(key)
+    with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
+        return jax.sharding.auto_axes(build, out_sharding=sharding)(key)  # explicit axes would pin the iotas

@@ -1,0 +1,1 @@
+"""xinit beside its peers. Run `python -m benchmarks --help`."""
