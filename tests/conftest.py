@@ -8,8 +8,8 @@ os.environ["MPLBACKEND"] = "agg"
 import cupy
 import jax
 import pytest
-
 from libraries import GPU_LIBRARIES, LIBRARIES
+
 from xinit._backends.host import Host
 
 # Only the GPU tests leave the CPU.

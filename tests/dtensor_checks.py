@@ -46,6 +46,7 @@ def check_placements(mesh):
 
     init.trunc_normal_(x, generator=torch.Generator().manual_seed(1))
     assert torch.equal(x.full_tensor(), xinit.truncated_normal(shape, rng=torch.Generator().manual_seed(1)))
+    assert torch.equal(init.eye_(x).full_tensor(), torch.eye(*shape))
     kernel = distribute_tensor(torch.ones(6, 3, 2), mesh, [Shard(0)] * mesh.ndim)
     assert torch.equal(init.dirac_(kernel, 2).full_tensor(), nn.init.dirac_(torch.ones(6, 3, 2), 2))
     with pytest.raises(RuntimeError, match="same on every rank"):

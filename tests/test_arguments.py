@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from libraries import assert_same_bits
 
 import xinit
-from libraries import assert_same_bits
 from xinit import Layout, Shard
 
 NAMES = [name[:-1] for name in xinit.__all__ if name.endswith("_")]

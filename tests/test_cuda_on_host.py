@@ -6,12 +6,12 @@ from unittest import mock
 import cupy
 import numpy as np
 import pytest
-from cupy_backends.cuda.libs import nvrtc
-
-import xinit
 from cuda_emulator import emulated, on_device
+from cupy_backends.cuda.libs import nvrtc
 from libraries import DTYPES, REAL, assert_same_bits
 from test_equal_bits import random_view
+
+import xinit
 from xinit._backends import cuda_kernel
 from xinit._backends.cuda_source import kernel_source
 

@@ -5,10 +5,10 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+from libraries import REAL
 from scipy import stats
 
 import xinit
-from libraries import REAL
 
 SHAPE = (1000, 400)  # as "oi": fan_in 400, fan_out 1000
 INTERVALS = [(-2, 2), (0, math.inf), (5.25, 1e6), (-0.001, 0.001), (-math.inf, -40), (-1, 3), (1000, 1000.5)]

@@ -1,11 +1,12 @@
 """A draw depends on the key and the element's index, and on nothing else."""
 
+import array_api_strict as strict
 import numpy as np
 import pytest
 import torch
+from libraries import DTYPES, REAL, assert_same_bits, to_numpy
 
 import xinit
-from libraries import DTYPES, REAL, assert_same_bits, to_numpy
 
 GROUPED = xinit.Layout("oi...", groups=(4, 7, 7, 1))
 CASES = {
@@ -114,3 +115,12 @@ def test_unusual_numpy_arrays(form, tmp_path):
 def test_lazily_conjugated_tensors():
     x = xinit.normal_(torch.empty(9, 5, dtype=torch.complex64).conj(), rng=1)
     assert_same_bits(to_numpy(x.resolve_conj()), xinit.normal((9, 5), rng=1, dtype="complex64"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_namespace_whose_slices_are_copies(monkeypatch, case):
+    kind = type(strict.zeros(1))
+    view = kind.__getitem__
+    monkeypatch.setattr(kind, "__getitem__", lambda x, index: strict.asarray(view(x, index), copy=True))
+    form, shape, params = CASES[case]
+    assert_same_bits(form(shape, xp=strict, rng=7, **params), form(shape, rng=7, **params))

@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 import pytest
 import torch
+from libraries import assert_same_bits
 
 import xinit
-from libraries import assert_same_bits
 
 pytestmark = pytest.mark.gpu
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from libraries import assert_same_bits
 
 import xinit
 import xinit.jax
-from libraries import assert_same_bits
 
 KEY = jax.random.key(7)
 SPECS = [P("x"), P(None, "y"), P("y", "x"), P(None, ("x", "y")), P()]

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from libraries import assert_same_bits
 from scipy import stats
 
 import xinit
-from libraries import assert_same_bits
 from xinit import jax as init
 
 KEY = jax.random.key(0)

@@ -4,9 +4,9 @@ import os
 import keras
 import numpy as np
 import pytest
+from libraries import assert_same_bits, run_python
 
 import xinit
-from libraries import assert_same_bits, run_python
 from xinit.keras import Initializer
 
 # Keras 3 still converts its variables with an `__array__` that lacks NumPy 2's `copy`.

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from libraries import assert_same_bits, to_numpy
 
 import xinit
-from libraries import assert_same_bits, to_numpy
 
 GENERATORS = {
     "Generator": np.random.default_rng,

@@ -8,11 +8,11 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, wait
-
 import stream_reference as reference
-import xinit
+from distributed import Client, LocalCluster, wait
 from libraries import assert_same_bits, run_python
+
+import xinit
 from xinit import Layout, Shard
 
 FORMS = {

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stream_reference as reference
+from libraries import DTYPES, REAL, assert_same_bits
 from scipy import stats
 
-import stream_reference as reference
 import xinit
-from libraries import DTYPES, REAL, assert_same_bits
 from xinit._backends.array_ops import ArrayOps
 from xinit._sampler import philox
 

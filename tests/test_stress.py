@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from libraries import assert_same_bits, run_python
 
 import xinit
-from libraries import assert_same_bits, run_python
 
 DIGEST = """
 import hashlib, xinit

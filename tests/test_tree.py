@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 from flax import nnx
+from libraries import assert_same_bits, run_python
 
 import xinit
-from libraries import assert_same_bits, run_python
 
 RULES = {"*.bias": xinit.zeros, "*": xinit.xavier_uniform}
 

@@ -11,8 +11,9 @@ from xinit._dtypes import DType
 from xinit._gain import Gain, as_gain
 from xinit._layout import Axes, Layout, equal_fans
 from xinit._plans import Plan
-from xinit._plans.centered import Centered, Eye
+from xinit._plans.centered import Centered
 from xinit._plans.elementwise import Constant, Draw
+from xinit._plans.eye import Eye
 from xinit._plans.orthogonal import Orthogonal
 from xinit._plans.sparse import Sparse
 
@@ -165,7 +166,8 @@ def identity(weight: Weight, gain: Gain = 1.0) -> Plan:
     """Pass each input to the output of the same number: an eye matrix, or a Dirac kernel."""
     gain, axes = as_gain(gain), weight.axes(symmetric=True)
     weight.dtype.require_room(gain)
-    return Centered(weight.dtype, axes, Eye(weight.dtype, axes.one_tap(), weight.dtype.round(gain)))
+    eye = Eye(weight.dtype, axes.one_tap(), weight.dtype.round(gain))
+    return Centered(weight.dtype, axes, eye) if "r" in axes.roles else eye
 
 
 def sparse(weight: Weight, sparsity: float, std: float = 0.01) -> Plan:

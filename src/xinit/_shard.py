@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from xinit._arguments import Shape, sizes
 
 
@@ -67,6 +70,11 @@ class Box(NamedTuple):
     def start(self) -> int:
         """The global index of the first element."""
         return sum(at * step for at, step in zip(self.offset, self.steps, strict=True))
+
+    def indices(self, axis: int) -> NDArray[np.int64]:
+        """Return the global coordinates along one axis, in a shape that broadcasts to the box."""
+        line = self.offset[axis] + np.arange(self.shape[axis], dtype=np.int64)
+        return line.reshape(-1, *(1,) * (len(self.shape) - axis - 1))
 
     def along(self, axis: int, start: int, stop: int) -> "Box":
         """Move one axis to the global range [start, stop)."""

@@ -17,6 +17,7 @@ from xinit._sampler import WORD_MASK, RawKey
 from xinit._shard import Box
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
+CACHE_TILE = 1 << 17
 
 
 class Host(Backend):
@@ -73,29 +74,24 @@ class Host(Backend):
             if Host.patience > 0:
                 return super().sample(x, distribution, box, key)
         fill = _kernels().fill
-        direct = x.flags.carray and x.dtype.isnative
-        if direct and x.size <= THREAD_TILE:
-            return fill(x, distribution, box, key)  # type: ignore[no-any-return]
-
-        def fill_directly(tile: Box) -> None:
-            fill(x[tile.index_in(box)], distribution, tile, key)
-
-        def fill_through_cache(tile: Box) -> None:
-            values = self.empty(tile.shape, distribution.dtype)
-            fill(values, distribution, tile, key)
-            x[tile.index_in(box)] = values
-
-        if direct:
-            self.for_each(box.tiles(THREAD_TILE), fill_directly)
-        else:
-            # Tiles that are compact both in index order and in memory.
-            strides = (abs(stride) // x.itemsize for stride in x.strides)
-            self.for_each(box.tiles(self.tile, list(map(min, box.steps, strides))), fill_through_cache)
+        if x.flags.carray and x.dtype.isnative:
+            if x.size <= THREAD_TILE:
+                return fill(x, distribution, box, key)  # type: ignore[no-any-return]
+            tiles = box.tiles(THREAD_TILE)
+            return self.for_each(tiles, lambda tile: fill(x[tile.index_in(box)], distribution, tile, key))
+        if x.size <= CACHE_TILE:
+            return _fill_through_cache(x, distribution, box, key)
+        # Tiles that are compact both in index order and in memory.
+        strides = (abs(stride) // x.itemsize for stride in x.strides)
+        tiles = box.tiles(CACHE_TILE, list(map(min, box.steps, strides)))
+        self.for_each(tiles, lambda tile: _fill_through_cache(x[tile.index_in(box)], distribution, tile, key))
 
     def native(self, dtype: DType) -> np.dtype[Any]:
         return _numpy_dtype(dtype.name)
 
     def set_all(self, x: Any, value: complex) -> None:
+        if x.itemsize == 2:  # NumPy fills with a bfloat16 one element at a time
+            x, value = x.view(np.uint16), np.array(value, x.dtype).view(np.uint16).item()
         if x.size <= 4 * THREAD_TILE:
             return x.fill(value)  # type: ignore[no-any-return]
         box = Box.of(x.shape)
@@ -110,6 +106,25 @@ class Host(Backend):
 
 
 HOST = Host()
+
+
+def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
+    """Fill an array with any strides, alignment and byte order."""
+    # Rows that are a multiple of 256 bytes apart would evict each other as the copy reads down a column.
+    padding = 64 // x.itemsize if x.ndim and x.shape[-1] % 64 == 0 else 0
+    values = HOST.empty((*x.shape[:-1], x.shape[-1] + padding) if padding else x.shape, distribution.dtype)
+    _kernels().fill(values, distribution, box, key, padding)
+    values = values[..., :-padding] if padding else values
+    # NumPy copies along the smallest stride, which is slow if that axis is short, as an image's colours are.
+    _, axis = min(
+        ((abs(x.strides[axis]), axis) for axis in range(x.ndim) if x.shape[axis] > 1), default=(0, None)
+    )
+    if axis is None or x.shape[axis] > 8:
+        x[...] = values
+    else:
+        for n in range(x.shape[axis]):
+            index = (*[slice(None)] * axis, n)
+            x[index] = values[index]
 
 
 @cache

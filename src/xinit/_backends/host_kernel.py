@@ -1,4 +1,4 @@
-"""The Numba kernel that fills contiguous host memory with any box of a weight."""
+"""The Numba kernel that fills host memory with any box of a weight."""
 
 import hashlib
 from contextlib import suppress
@@ -20,21 +20,22 @@ from xinit._sampler import RawKey
 from xinit._shard import Box
 
 
-def fill(x: NDArray[Any], distribution: Distribution, box: Box, key: RawKey) -> None:
+def fill(memory: NDArray[Any], distribution: Distribution, box: Box, key: RawKey, padding: int = 0) -> None:
+    """Fill C-contiguous `memory`, which has `padding` unused elements at the end of its last axis."""
     dtype, table = distribution.dtype, distribution.table
     kernel = _kernel(dtype.part, table is not None)
-    walk = _walk(box, dtype.is_complex)
-    kernel(
-        x.ravel().view(np.uint8), walk, *key.words, *key.stream, table, distribution.shift, distribution.reals
-    )
+    out, walk = memory.ravel().view(np.uint8), _walk(box, padding, dtype.is_complex)
+    kernel(out, walk, *key.words, *key.stream, table, distribution.shift, distribution.reals)
 
 
 @lru_cache(maxsize=4096)
-def _walk(box: Box, is_complex: bool) -> NDArray[np.int64]:
-    """Return (first index, run length), then each outer axis's (size, index step), innermost first."""
-    box = box.as_real() if is_complex else box
-    *outer, (length, _, _) = box.merged_axes()
-    return np.array([(box.start, length), *((size, step) for size, step, _ in reversed(outer))], np.int64)
+def _walk(box: Box, padding: int, is_complex: bool) -> NDArray[np.int64]:
+    """Return (first index, run length, runs), then (size, index step, stride) for each axis of runs."""
+    memory = Box.of((*box.shape[:-1], box.shape[-1] + padding) if padding else box.shape)
+    if is_complex:
+        box, memory = box.as_real(), memory.as_real()
+    *outer, (length, _, _) = box.merged_axes(memory.steps)
+    return np.array([(box.start, length, box.size // length), *reversed(outer)], np.int64)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
@@ -57,15 +58,15 @@ def _kernel(dtype: str, has_table: bool) -> Any:
     ) -> None:
         numbers, length = (reals[0], reals[1], reals[2], reals[3]), walk[0, 1]
         spare = np.empty(BATCH * itemsize, np.uint8)
-        for run in range(out.size // (length * itemsize)):
-            first, rest = walk[0, 0], run
+        for run in range(walk[0, 2]):
+            first, offset, rest = walk[0, 0], 0, run
             for axis in range(1, len(walk)):
-                first += rest % walk[axis, 0] * walk[axis, 1]
-                rest //= walk[axis, 0]
+                rest, place = divmod(rest, walk[axis, 0])
+                first, offset = first + place * walk[axis, 1], offset + place * walk[axis, 2]
             # Batches start on a Philox block. One that overhangs the run goes through `spare`.
             for at in range(-(first & 3), length, BATCH):
                 inside = at >= 0 and at + BATCH <= length
-                target = (run * length + at) * itemsize
+                target = (offset + at) * itemsize
                 address = np.intp(out.ctypes.data) + target if inside else np.intp(spare.ctypes.data)
                 _batch(dtype, address, first + at >> 2, (k0, k1, s0, s1), table, shift, numbers)
                 if not inside:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import array_api_compat
@@ -111,6 +112,14 @@ class Backend:
     def empty(self, shape: Shape, dtype: DType) -> Any:
         return self.xp.empty(shape, dtype=self.native(dtype), device=self.device)
 
+    @contextmanager
+    def view(self, x: Any, index: tuple[Any, ...]) -> Iterator[Any]:
+        """Yield a part of `x` to write to. The standard lets a slice be a copy."""
+        part = x[index]
+        yield part
+        if type(self) is Backend:
+            x[index] = part
+
     def set_all(self, x: Any, value: complex) -> None:
         x[...] = value
 
@@ -126,10 +135,8 @@ class Backend:
         """Return the element of this rank in each column of a stack of matrices."""
         return self.xp.sort(x, axis=1, stable=False)[:, rank : rank + 1, :]
 
-    def along(self, vector: NDArray[Any], axis: int, box: Box) -> Any:
-        """Return the part of a vector over a global axis that lies in `box`, shaped to broadcast."""
-        part = vector[box.offset[axis] : box.offset[axis] + box.shape[axis]]
-        return self.xp.asarray(part.reshape(-1, *(1,) * (len(box.shape) - axis - 1)), device=self.device)
+    def asarray(self, x: NDArray[Any]) -> Any:
+        return self.xp.asarray(x, device=self.device)
 
     def for_each(self, tiles: Iterable[Box], work: Callable[[Box], None]) -> None:
         for tile in tiles:

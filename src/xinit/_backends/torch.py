@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import mmap
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
@@ -11,6 +14,7 @@ import array_api_compat.torch as xp
 import torch
 from numpy.typing import NDArray
 
+from xinit._arguments import Shape
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
@@ -92,6 +96,15 @@ class Torch(Backend):
             cupy.cuda.Stream.from_external(torch.cuda.current_stream(x.device)),
         ):
             cuda_kernel.fill(x.data_ptr(), x.stride(), distribution, box, key)
+
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        x = super().empty(shape, dtype)
+        if x.nbytes >= 1 << 22 and x.is_cpu and _is_plain_memory(x) and sys.platform == "linux":
+            # Ask for huge pages as NumPy does, or page faults take several times as long as the fill.
+            skip = -x.data_ptr() % mmap.PAGESIZE
+            start, length = ctypes.c_void_p(x.data_ptr() + skip), ctypes.c_size_t(x.nbytes - skip)
+            ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
+        return x
 
     def product_dtype(self, dtype: DType) -> DType:
         # Out of reach of TF32 and autocast. Apple's GPUs have no float64.

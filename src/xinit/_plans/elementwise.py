@@ -6,8 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from xinit._distributions import Distribution
 from xinit._plans import Plan
 from xinit._shard import Box
@@ -48,9 +46,8 @@ class Draw(Plan):
         # A selection, unlike a concatenation, leaves XLA free to shard the grouped axis.
         for distribution, part in self._parts(box)[1:]:
             assert self.axes is not None
-            axis = self.axes.grouped
-            later = np.arange(self.axes.shape[axis]) >= part.offset[axis]
-            x = backend.xp.where(backend.along(later, axis, box), backend.draw(distribution, box, key), x)
+            later = box.indices(self.axes.grouped) >= part.offset[self.axes.grouped]
+            x = backend.xp.where(backend.asarray(later), backend.draw(distribution, box, key), x)
         return x
 
     def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
@@ -58,7 +55,8 @@ class Draw(Plan):
             return backend.sample(x, self.distributions[0], box, key)
         for distribution, part in self._parts(box):
             if part.size:
-                backend.sample(x[part.index_in(box)], distribution, part, key)
+                with backend.view(x, part.index_in(box)) as view:
+                    backend.sample(view, distribution, part, key)
 
     def _parts(self, box: Box) -> list[tuple[Distribution, Box]]:
         if self.axes is None:

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from xinit._backends.portable import Backend
     from xinit._sampler import RawKey
 
-REFLECTIONS_PER_BLOCK = 128
-
 
 @dataclass(frozen=True)
 class Orthogonal(Plan):
@@ -67,8 +65,9 @@ def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
         return xp.conj(x).mT if xp.isdtype(x.dtype, "complex floating") else x.mT
 
     q: Any = None  # the product of the later reflections, which touch only a bottom right corner
-    for start in reversed(range(0, columns, REFLECTIONS_PER_BLOCK)):
-        width = min(REFLECTIONS_PER_BLOCK, columns - start)
+    block = 64 if columns < 768 else 128  # wider blocks have faster products, and dearer inverses
+    for start in reversed(range(0, columns, block)):
+        width = min(block, columns - start)
         eye = xp.eye(width, **like)
         head = xp.tril(gaussians[:, start : start + width, start : start + width])
         tail = (

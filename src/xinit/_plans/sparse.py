@@ -52,5 +52,8 @@ class Sparse(Plan):
 
     def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         whole_columns = [step * (axis not in self.coupled) for axis, step in enumerate(box.steps)]
-        tiles = box.tiles(4 * backend.tile, whole_columns)
-        backend.for_each(tiles, lambda tile: Plan.write(self, backend, x[tile.index_in(box)], tile, key))
+
+        def write_tile(tile: Box) -> None:
+            x[tile.index_in(box)] = self.build(backend, tile, key)
+
+        backend.for_each(box.tiles(4 * backend.tile, whole_columns), write_tile)

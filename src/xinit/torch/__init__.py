@@ -78,7 +78,8 @@ def trunc_normal_(
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity."""
     _require_axes(tensor, 2, 2)
-    return _fill(xinit.identity_, tensor) if tensor.is_floating_point() else torch.nn.init.eye_(tensor)
+    is_distributed = hasattr(tensor, "placements")
+    return _fill(xinit.identity_, tensor) if is_distributed else torch.nn.init.eye_(tensor)
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
