@@ -79,7 +79,7 @@ def gpt2():
 
 
 def llama_shards():
-    """One rank's 1/64 of Llama-3-70B (2.2 GB of bfloat16) beside a whole 28672×8192 array, in ns per element."""
+    """1/64 of Llama-3-70B in bfloat16, beside a whole 28672×8192 array, in ns per element."""
     block = [
         (8192, 8192),
         (1024, 8192),

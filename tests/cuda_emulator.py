@@ -6,6 +6,7 @@ import functools
 import hashlib
 import re
 import subprocess
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -16,9 +17,9 @@ from xinit._backends import cuda_kernel
 
 # Each block runs twice: up to the barrier, to fill shared memory, and then to the end.
 SHIM = """
-#include <algorithm>
-#include <cstring>
-using std::max, std::min;
+template <class T> T min(T a, T b) { return b < a ? b : a; }
+template <class T> T max(T a, T b) { return a < b ? b : a; }
+#define memcpy __builtin_memcpy
 #define __global__
 #define __device__
 #define __shared__ static
@@ -29,6 +30,19 @@ extern "C" void place(unsigned thread, unsigned block, unsigned threads, unsigne
   threadIdx.x = thread, blockIdx.x = block, blockDim.x = threads, gridDim.x = blocks, loading = first_pass;
 }
 """
+# Zig's Clang installs with pip. The sanitizer turns a misaligned store or an index overflow into a crash.
+COMPILER = [
+    sys.executable,
+    "-m",
+    "ziglang",
+    "cc",
+    "-O1",
+    "-std=c++17",
+    "-shared",
+    "-nostdlib",
+    "-ffp-contract=off",
+]
+COMPILER += ["-fno-strict-aliasing", "-fsanitize=alignment,signed-integer-overflow", "-fsanitize-trap=all"]
 SCALARS = {
     "unsigned": np.uint32,
     "int": np.int32,
@@ -50,11 +64,9 @@ class HostKernel:
     def __init__(self, folder, source, name, options):
         assert "--fmad=false" in options
         path = folder / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
-        # The sanitizer turns a misaligned vector store or an index overflow into a crash.
-        flags = "-O1 -std=c++17 -shared -fPIC -ffp-contract=off -fno-strict-aliasing -fsanitize=undefined"
-        command = ["g++", *flags.split(), "-fsanitize-undefined-trap-on-error", "-xc++", "-", "-o", path]
         if not path.exists():
-            subprocess.run(command, input=SHIM + source, text=True, check=True)
+            path.with_suffix(".cpp").write_text(SHIM + source)
+            subprocess.run([*COMPILER, path.with_suffix(".cpp"), "-o", path], check=True)
         self.library, self.name = ctypes.CDLL(path), name
         declarations = re.search(rf"void {name}\((.*?)\)", source, re.DOTALL)[1].split(",")
         self.types = [declaration.strip().rpartition(" ")[0] for declaration in declarations]

@@ -77,7 +77,8 @@ def test_offsets_beyond_31_bits(tmp_path):
 @pytest.mark.usefixtures("emulator")
 def test_the_kernel_reads_a_generators_key_from_the_device():
     class Generator(cupy.random.Generator):
-        integers = mock.Mock(return_value=on_device(np.array([5, 6], np.uint32)))
+        integers = mock.Mock()
+        integers.return_value.astype = lambda dtype: on_device(np.array([5, 6], dtype))
 
     x = np.zeros(50, np.float32)
     xinit.uniform_(on_device(x), rng=Generator(None))

@@ -61,8 +61,8 @@ def test_a_model_survives_save_and_load(tmp_path):
 def test_a_stored_config_still_opens():
     stored = """{
         "module": "xinit.keras", "class_name": "Initializer", "registered_name": "xinit>Initializer",
-        "config": {"name": "xavier_normal", "seed": 3, "input_axes": null, "output_axes": null, "gain": "tanh",
-                   "layout": {"axes": "io", "groups": [1, 3], "in_groups": 1}}
+        "config": {"name": "xavier_normal", "seed": 3, "input_axes": null, "output_axes": null,
+                   "gain": "tanh", "layout": {"axes": "io", "groups": [1, 3], "in_groups": 1}}
     }"""
     initializer = keras.initializers.deserialize(json.loads(stored))
     expected = xinit.xavier_normal((5, 4), "tanh", layout=xinit.Layout("io", (1, 3)), rng=3)

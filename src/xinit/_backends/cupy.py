@@ -42,7 +42,8 @@ class CuPy(Backend):
     def key_words(rng: Any) -> Any:
         # The words stay on the device, where the kernel reads them: the host never waits.
         if isinstance(rng, cupy.random.Generator):
-            return rng.integers(2**32, size=2, dtype=np.uint32)
+            # In CuPy 14.0 a bound of 2**32 overflows and leaves the result unwritten.
+            return rng.integers(2**40, size=2).astype(np.uint32)
         if isinstance(rng, cupy.random.RandomState):
             return rng.randint(0, 2**32, 2, np.uint32)
         return None

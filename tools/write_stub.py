@@ -1,0 +1,59 @@
+"""Prints src/xinit/__init__.pyi, which shows type checkers the signatures that xinit builds at import."""
+
+import ast
+import inspect
+
+import xinit
+from xinit._forms import SCHEMES
+
+HEADER = """\
+# Generated: python tools/write_stub.py > src/xinit/__init__.pyi
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xinit._gain import Gain
+{imports}
+
+__version__: str
+
+class _Indexable(Protocol):
+    @property
+    def dtype(self) -> Any: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+_Array = TypeVar("_Array", bound=_Indexable)
+_NumPyRng: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+"""
+COMMON = "layout: str | Layout | None = None, shard: Shard | None = None"
+PURE = [
+    ("_Array", "rng: Any = None, {}, xp: None = None, dtype: None = None, device: Any = None", "_Array"),
+    (
+        "Sequence[int]",
+        "rng: _NumPyRng = None, {}, xp: None = None, dtype: Any = None, device: Any = None",
+        "NDArray[Any]",
+    ),
+    ("Any", "rng: Any = None, {}, xp: Any = None, dtype: Any = None, device: Any = None", "Any"),
+]
+IN_PLACE = [("_Array", "rng: Any = None, {}", "_Array")]
+
+
+def declare(form):
+    parameters = ast.parse(inspect.getsource(SCHEMES[form])).body[0].args
+    own = ast.unparse(parameters).replace("=", " = ").removeprefix("weight: Weight")
+    own += "" if parameters.kwonlyargs else ", *"
+    variants = IN_PLACE if form.__name__.endswith("_") else PURE
+    for n, (x, keywords, result) in enumerate(variants):
+        body = " ..." if n else f'\n    """{form.__doc__.splitlines()[0]}"""'
+        yield (
+            "@overload\n" * (variants is PURE)
+            + f"def {form.__name__}(x: {x}{own}, {keywords.format(COMMON)}) -> {result}:{body}"
+        )
+
+
+plain = {name: getattr(xinit, name) for name in xinit.__all__ if getattr(xinit, name) not in SCHEMES}
+imports = sorted(f"from {value.__module__} import {name} as {name}" for name, value in plain.items())
+print(HEADER.format(imports="\n".join(imports)))
+print("\n\n".join("\n".join(declare(form)) for form in SCHEMES))
