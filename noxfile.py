@@ -39,7 +39,7 @@ def minimums(session):
     """Run the tests with the oldest version of everything that xinit declares."""
     extras = PROJECT["project"]["optional-dependencies"]
     declared = PROJECT["project"]["dependencies"] + [
-        each for name in extras.keys() - {"cuda13"} for each in extras[name]
+        each for name in extras.keys() - {"cuda12"} for each in extras[name]
     ]
     session.install("-e.", *group("test"), *(requirement.replace(">=", "==") for requirement in declared))
     session.run("pytest", *session.posargs)
@@ -78,7 +78,7 @@ def bench(session):
 @nox.session(default=False)
 def gpu(session):
     """Run the GPU tests and the GPU benchmark."""
-    session.install("-e.", *group("test"), *group("bench"), "jax[cuda12]")
+    session.install("-e.", *group("test"), *group("bench"), "cupy-cuda13x[ctk]", "jax[cuda13]")
     session.run("python", "-c", "import cupy; cupy.zeros(1)")  # without a GPU, fail instead of skipping
     session.run("pytest", "-m", "gpu", *session.posargs)
     session.run("python", "-m", "benchmarks", "--gpu")

@@ -51,6 +51,9 @@ def check_placements(mesh):
     assert torch.equal(init.dirac_(kernel, 2).full_tensor(), nn.init.dirac_(torch.ones(6, 3, 2), 2))
     with pytest.raises(RuntimeError, match="same on every rank"):
         init.normal_(x)
+    short = DTensor.from_local(torch.zeros(1), mesh, [Shard(0)] * mesh.ndim, shape=(40,), stride=(1,))
+    with pytest.raises(ValueError, match="this rank holds shape"):
+        xinit.normal_(short, rng=0)
     with pytest.raises(ValueError, match="redistribute"):
         xinit.normal_(DTensor.from_local(torch.zeros(2), mesh, [Partial()] * mesh.ndim), rng=0)
 

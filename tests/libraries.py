@@ -122,5 +122,6 @@ GPU_LIBRARIES = {
     "cupy": Library(on_cupy),
     "torch-cuda": Library(on_torch("cuda")),
     "torch-cuda-portable": Library(on_torch("cuda", without="_has_cupy")),
+    "jax-gpu": Library(on_jax("gpu", jit=False)),
     "jit-gpu": Library(on_jax("gpu", jit=True)),
 }

@@ -116,6 +116,7 @@ def test_constants(library):
     assert (library(xinit.ones, (2, 3)) == 1).all()
     assert (library(xinit.constant, (2,), -math.inf) == -math.inf).all()
     assert (library(xinit.constant, (2,), 1 - 2j, dtype="complex64") == 1 - 2j).all()
+    assert (library(xinit.constant, (2,), 1 + 0j, dtype="complex64") == 1).all()
 
 
 @pytest.mark.parametrize("dtype", REAL)

@@ -73,3 +73,19 @@ def test_a_changed_activation_is_measured_again():
     np.testing.assert_allclose(
         before, math.sqrt(2) * xinit.lecun_normal((4, 4), activation, rng=0), rtol=1e-6
     )
+
+
+def test_libraries_measure_the_same_gain():
+    for beta in np.linspace(0.1, 2, 20).tolist():
+        curves = [lambda z, xp=xp, beta=beta: xp.log1p(xp.exp(beta * z)) for xp in (np, torch, jax.numpy)]
+        assert len(set(map(xinit.calculate_gain, curves))) == 1
+
+
+def test_an_activation_with_float32_parameters():
+    assert xinit.calculate_gain(torch.nn.PReLU()) == pytest.approx(xinit.calculate_gain("leaky_relu", 0.25))
+
+
+@pytest.mark.parametrize("function", [jax.nn.softmax, torch.nn.LogSoftmax(-1), torch.nn.RReLU()])
+def test_functions_that_are_not_elementwise_or_not_fixed(function):
+    with pytest.raises(TypeError, match="elementwise"):
+        xinit.calculate_gain(function)

@@ -164,7 +164,7 @@ def test_all_problems_are_reported_before_anything_is_written():
         "original0: it is parametrized",
         "original1: it is parametrized",
     ]
-    for problem in [*problems, "3.bias: layout", "'typo' matches no weight"]:
+    for problem in [*problems, "3.bias: shape (2,) has too few axes", "'typo' matches no weight"]:
         assert problem in str(error.value)
     assert_same_state(model, before)
     assert not init_module(normed, rules={"parametrizations.*": xinit.keep}).bias.any()
@@ -174,3 +174,16 @@ def test_all_problems_are_reported_before_anything_is_written():
 
 def test_the_table_names_the_buffers_left_alone():
     assert describe_module(GPT()).endswith("\nleft alone: mask")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("parametrize", [nn.utils.weight_norm, nn.utils.spectral_norm])
+def test_hooked_weights_are_refused(parametrize):
+    with pytest.raises(ValueError, match="parametrized"):
+        init_module(parametrize(nn.Linear(2, 2)), rules={"weight*": xinit.normal})
+
+
+def test_only_the_embedding_itself_has_a_padding_row():
+    layer = nn.Embedding(4, 4, padding_idx=0)
+    layer.scale = nn.Parameter(torch.empty(4))
+    assert init_module(layer, rules={"scale": xinit.ones}).scale.all()

@@ -139,3 +139,18 @@ def test_structured_initializers_need_no_communication(mesh, spec, form):
     np.testing.assert_allclose(x, expected, atol=1e-5)
     x = run_locally(lambda key: form((64, 48), rng=key), sharding, bounded=False, out_shardings=sharding)
     np.testing.assert_allclose(x, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_the_eager_path_for_accelerators(monkeypatch, kind):
+    monkeypatch.setattr("xinit._backends.jax._is_on_cpu", lambda sharding: False)
+    mesh = jax.make_mesh((8,), ("x",), (kind,), devices=jax.devices("cpu"))
+    for sharding in NamedSharding(mesh, P("x")), jax.sharding.SingleDeviceSharding(jax.devices("cpu")[2]):
+        x = xinit.normal((16, 5), rng=KEY, device=sharding)
+        assert x.sharding.is_equivalent_to(sharding, 2)
+        assert_same_bits(x, xinit.normal((16, 5), rng=7))
+
+
+def test_a_result_follows_a_committed_key():
+    device = jax.devices("cpu")[2]
+    assert xinit.jax.he_normal()(jax.device_put(KEY, device), (2, 2)).device == device

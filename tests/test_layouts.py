@@ -59,6 +59,7 @@ def test_a_fused_qkv_has_the_variance_of_its_separate_matrices():
 
 def test_a_tensor_is_read_as_pytorch_reads_it():
     assert xinit.lecun_normal(torch.empty(500, 25, 4), rng=0).std() == pytest.approx(0.1, rel=0.02)
+    assert xinit.lecun_normal(torch.Size([500, 25, 4]), rng=0).std() == pytest.approx(0.1, rel=0.02)
 
 
 def test_an_ambiguous_shape_lists_its_readings():
@@ -87,6 +88,6 @@ def test_fuzzed_layouts_give_the_right_fans_or_a_value_error():
             assert xinit.fans(shape, "".join(tokens)) == (layer // size["o"], layer // size["i"])
             accepted += 1
         else:
-            with pytest.raises(ValueError, match="layout"):
+            with pytest.raises(ValueError, match=r"layout|too few axes"):
                 xinit.fans(shape, "".join(tokens))
     assert accepted > 100

@@ -99,7 +99,9 @@ def test_identity_is_eye_for_a_matrix(library, shape):
     np.testing.assert_array_equal(library(xinit.identity, shape, 2), 2 * np.eye(*shape))
 
 
-@pytest.mark.parametrize(("sparsity", "zeros"), [(0, 0), (0.07, 7), (0.071, 8), (0.55, 55), (1, 100)])
+@pytest.mark.parametrize(
+    ("sparsity", "zeros"), [(0, 0), (0.07, 7), (np.float32(0.07), 7), (0.071, 8), (0.55, 55), (1, 100)]
+)
 def test_sparse_has_an_exact_count(library, sparsity, zeros):
     assert ((library(xinit.sparse, (100, 30), sparsity) == 0).sum(axis=0) == zeros).all()
 

@@ -117,3 +117,31 @@ def test_inference_mode_autocast_and_default_devices():
         with context:
             x = init.orthogonal_(torch.empty(9, 9, device="cpu"), generator=torch.Generator().manual_seed(0))
         assert torch.equal(x, expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["xavier_uniform_", "xavier_normal_", "kaiming_uniform_", "uniform_", "normal_"]
+)
+def test_complex_tensors(name):
+    ours, theirs = (
+        getattr(module, name)(torch.empty(300, 300, dtype=torch.cfloat)) for module in (init, torch.nn.init)
+    )
+    assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.02)
+
+
+def test_storage_stays_resizable_and_a_freed_one_is_refused():
+    x = init.normal_(torch.empty(4, 4))
+    view = x[1:]
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="freed"):
+        init.normal_(view)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_inside_compile_and_grad():
+    def noisy(x):
+        return (init.normal_(torch.empty(3), generator=5) * x).sum()
+
+    expected = init.normal_(torch.empty(3), generator=5)
+    assert torch.compile(noisy, backend="aot_eager")(torch.ones(3)) == expected.sum()
+    assert torch.equal(torch.func.grad(noisy)(torch.ones(3)), expected)

@@ -1,4 +1,5 @@
 import collections
+import types
 from functools import partial
 
 import equinox as eqx
@@ -179,3 +180,27 @@ def test_an_equinox_mlp():
     model = xinit.init_tree(abstract, RULES, rng=0)
     assert_same_bits(model.layers[1].weight, expected("layers.1.weight", (8, 8)))
     assert model(jnp.ones(3)).shape == (2,)
+
+
+def test_nnx_ties_survive():
+    model = nnx.Sequential(nnx.Linear(3, 3, rngs=nnx.Rngs(0)), nnx.Linear(3, 3, rngs=nnx.Rngs(0)))
+    model.layers[1].kernel = model.layers[0].kernel
+    first, second = xinit.init_tree(model, RULES, rng=0).layers
+    assert first.kernel is second.kernel
+    assert_same_bits(first.kernel[...], expected("layers.0.kernel", (3, 3)))
+
+
+@pytest.mark.parametrize(
+    "holder", [types.SimpleNamespace(w=[np.ones(2)]), collections.UserDict(dense(2, 2)), torch.nn.PReLU()]
+)
+def test_weights_in_an_unknown_container_are_not_skipped(holder):
+    tree = {"w": np.ones(2), "other": holder, "config": types.SimpleNamespace(depth=3)}
+    with pytest.raises(ValueError, match=r"other: a \w+ holds arrays"):
+        xinit.init_tree(tree, {"*": xinit.ones}, rng=0)
+    assert xinit.init_tree(tree, {"other": xinit.keep, "w": xinit.ones}, rng=0)["other"] is holder
+
+
+def test_names_in_flat_dicts():
+    tree = {("a", "kernel"): np.ones((2, 2), np.float32), "module.w": np.ones(2)}
+    new = xinit.init_tree(tree, {"a.kernel": xinit.xavier_uniform, "module.w": xinit.zeros}, rng=0)
+    assert_same_bits(new["a", "kernel"], expected("a.kernel", (2, 2)))

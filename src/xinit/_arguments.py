@@ -2,24 +2,27 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 Shape = tuple[int, ...]
 
 
-def real(name: str, value: Any, *, minimum: float = -math.inf, finite: bool = True) -> float:
+def real(name: str, value: Any, *, signed: bool = True, finite: bool = True) -> float:
     """Return a real number, given as any library's scalar."""
     try:
-        if isinstance(value, str | bytes | complex):
+        if isinstance(value, str | bytes | complex | np.complexfloating):
             raise TypeError
         number = float(value)
     except TypeError as error:
         raise TypeError(f"{name} must be a concrete real number, got {value!r}") from error
     if math.isnan(number) or (finite and math.isinf(number)):
         raise ValueError(f"{name} must be a {'finite ' * finite}number, got {name}={number}")
-    if number < minimum:
+    if number < 0 and not signed:
         raise ValueError(f"{name} must not be negative, got {name}={number}")
     return number
 
@@ -38,4 +41,4 @@ def sizes(name: str, value: Any) -> Shape:
         if min(result, default=0) < 0:
             raise ValueError(f"{name} must not be negative, got {name}={result}")
         return result
-    raise TypeError(f"{name} must be an integer or a sequence of integers, got {value!r}")
+    raise TypeError(f"{name} must be an integer or a sequence of integers, got {reprlib.repr(value)}")

@@ -79,6 +79,11 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).rpartition(".")[2].lower()
 
 
+def is_floating(x: Any) -> bool:
+    """Say whether an array has a real or complex floating-point dtype, supported or not."""
+    return any(kind in dtype_name(x.dtype) for kind in ("float", "complex"))
+
+
 def as_dtype(dtype: Any) -> DType:
     """Look up a dtype, a scalar type or a name."""
     kind: type = type(dtype)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from xinit._backends import backend_of
+from xinit._backends import backend_of, library_of
 from xinit._jobs import Scheme, destination, prepare
 from xinit._layout import Layout
 from xinit._shard import Shard
@@ -30,6 +30,8 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
         device: Any = None,
         **params: Any,
     ) -> Any:
+        if layout is None and library_of(x) == "torch":  # a tensor or its size, whatever `xp` is
+            layout = "oi..."
         return prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard).create(
             rng
         )
@@ -47,6 +49,10 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
             raise TypeError(
                 f"{scheme.__name__}_ fills an array in place, but got a {type(x).__name__}; "
                 f"for a shape use {scheme.__name__}"
+            )
+        if params and (overrides := params.keys() & {"xp", "dtype", "device"}):
+            raise TypeError(
+                f"{scheme.__name__}_ fills x as it is; for {min(overrides)}= use {scheme.__name__}"
             )
         backend.require_writable(x)
         prepare(scheme, backend, x.shape, backend.dtype_of(x), args, params, layout, shard).write(x, rng)

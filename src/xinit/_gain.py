@@ -1,5 +1,6 @@
 """Gains: the factor that makes up for what an activation does to the variance."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable
@@ -73,7 +74,9 @@ def calculate_gain(activation: Activation, param: float | None = None) -> float:
 
 
 def as_gain(gain: Gain) -> float:
-    return calculate_gain(gain) if isinstance(gain, str) or callable(gain) else real("gain", gain, minimum=0)
+    return (
+        calculate_gain(gain) if isinstance(gain, str) or callable(gain) else real("gain", gain, signed=False)
+    )
 
 
 @cache
@@ -85,7 +88,7 @@ def _second_moment_gain(outputs: Samples) -> float:
     moment = np.average(outputs**2, weights=np.exp(-(_GRID**2) / 2))
     if not 0 < moment < math.inf:
         raise ValueError(f"the activation has E[f(z)**2] = {moment}, so it has no gain; pass a number")
-    # Rounding hides the last bits, in which platforms differ.
+    # Rounding hides the last float64 bits, in which libraries and platforms differ.
     return float(f"{moment**-0.5:.7g}")
 
 
@@ -97,12 +100,17 @@ def _evaluate(activation: Callable[..., Any]) -> Samples:
             attempts.append(lambda function, points, xp=xp: np.from_dlpack(function(xp.asarray(points))))
     attempts.append(lambda function, points: [float(function(z)) for z in points.tolist()])
     failures = []
-    for attempt in attempts:
+    for attempt, dtype in itertools.product(attempts, (np.float64, np.float32)):
         try:
-            return np.array(attempt(activation, _GRID.copy()), np.float64).reshape(_GRID.shape)
+            outputs, some = (
+                np.array(attempt(activation, z.astype(dtype)), float) for z in (_GRID, _GRID[::7])
+            )
+            # Softmax and random activations fail this.
+            if outputs.shape == _GRID.shape and np.allclose(outputs[::7], some, equal_nan=True):
+                return outputs
         except Exception as error:  # each library has its own way to reject a foreign array
             failures.append(error)
     raise TypeError(
-        f"gain {activation!r} is not an elementwise function of one array; "
+        f"gain {activation!r} is not a fixed elementwise function of one array; "
         "pass an activation (an instance, not a class), its name or a number"
-    ) from ExceptionGroup("what it raised", failures)
+    ) from (ExceptionGroup("what it raised", failures) if failures else None)

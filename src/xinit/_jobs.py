@@ -95,14 +95,14 @@ _cached_plan = lru_cache(maxsize=4096)(_plan)
 def destination(x: Any, rng: Any, xp: Any, dtype: Any, device: Any) -> tuple[Backend, Shape, DType]:
     """Work out what a pure call returns, from an array or a shape and the overrides."""
     backend = backend_of(x)
-    shape = sizes("the first argument, unless it is an array,", x) if backend is None else backend.shape_of(x)
+    shape = sizes("shape", x) if backend is None else backend.shape_of(x)
     dtype = as_dtype(dtype) if dtype is not None else FLOAT32 if backend is None else backend.dtype_of(x)
-    if xp is not None:
-        library = library_of_namespace(xp)
-        if backend is None or device is not None or library != library_of_namespace(backend.xp):
-            backend = backend_class(library).on(device, xp)
-    elif backend is None:
-        backend = backend_class(library_of_rng(rng)).on(device)
+    library = library_of_rng(rng) if xp is None else library_of_namespace(xp)
+    if backend is None:
+        kind = backend_class(library)
+        backend = kind.on(kind.device_of_rng(rng) if device is None else device, xp)
+    elif xp is not None and library != library_of_namespace(backend.xp):
+        backend = backend_class(library).on(device, xp)
     elif device is not None:
         backend = backend.on(device, backend.xp)
     backend.require_dtype(dtype)

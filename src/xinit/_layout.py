@@ -69,7 +69,7 @@ def layout_from_axes(
                 )
             # An axis that is both input and output counts in neither fan. Flax's embeddings rely on that.
             letters[axis] = role if letters[axis] == "r" else "b"
-    layout = Layout("io")
+    layout = Layout("io")  # the constructor would insist on an i and an o
     object.__setattr__(layout, "axes", "".join(letters))
     return layout
 
@@ -109,9 +109,10 @@ class Axes(NamedTuple):
         layout = as_layout(layout)
         letters = layout.axes.replace("...", "r" * (len(shape) - len(layout.axes) + 3))
         if len(letters) != len(shape):
+            _require_two_axes(shape)
             raise ValueError(
                 f"layout {layout.axes!r} names {len(letters)} axes, but shape {shape} has {len(shape)}; "
-                "give one letter per axis, and use zeros, uniform or normal for a vector"
+                "give one letter per axis"
             )
         role, split = ("o", layout.groups) if layout.in_groups == 1 else ("i", layout.in_groups)
         axis = max(letters.find(role), 0)
@@ -147,11 +148,15 @@ class Axes(NamedTuple):
         return fan_in, fan_out
 
 
-def _only_reading(shape: Shape, symmetric: bool) -> str:
+def _require_two_axes(shape: Shape) -> None:
     if len(shape) < 2:
         raise ValueError(
             f"shape {shape} has too few axes: fans need at least 2; use zeros, uniform or normal for a vector"
         )
+
+
+def _only_reading(shape: Shape, symmetric: bool) -> str:
+    _require_two_axes(shape)
     if 0 in shape or (len(shape) == 2 and (symmetric or shape[0] == shape[1])):
         return "oi..."
     rest = "..." * (len(shape) > 2)

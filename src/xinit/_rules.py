@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 
 from xinit._backends import backend_of
 from xinit._backends.portable import Backend
-from xinit._dtypes import dtype_name
 from xinit._forms import SCHEMES
 from xinit._jobs import Job, destination, prepare
 from xinit._key import Key
 from xinit._layout import Layout
-
-_WRAPPERS = ("_orig_mod", "_checkpoint_wrapped_module")
 
 
 class Keep(Enum):
@@ -92,14 +89,6 @@ class Rules:
 
 def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or (pattern.startswith("*.") and fnmatchcase(f".{name}", pattern))
-
-
-def without_wrappers(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
-
-
-def is_floating(x: Any) -> bool:
-    return any(kind in dtype_name(x.dtype) for kind in ("float", "complex"))
 
 
 def plan_step(name: str, x: Any, rule: Rule, layout: Layout | None = None, *, in_place: bool = False) -> Step:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from xinit import _distributions as distributions
 from xinit._arguments import Shape, choice, real
 from xinit._distributions import Distribution
-from xinit._dtypes import DType
+from xinit._dtypes import DType, dtype_name
 from xinit._gain import Gain, as_gain
 from xinit._layout import Axes, Layout, equal_fans
 from xinit._plans import Plan
@@ -81,7 +83,7 @@ def variance_scaling(
     `mode` is ``fan_in``, ``fan_out``, ``fan_avg`` or ``fan_geo_avg``. `distribution` is ``uniform``,
     ``normal`` or ``truncated_normal``, which is cut at 2σ and widened to keep the variance.
     """
-    return _scaled(weight, math.sqrt(real("scale", scale, minimum=0)), mode, distribution)
+    return _scaled(weight, math.sqrt(real("scale", scale, signed=False)), mode, distribution)
 
 
 def xavier_uniform(weight: Weight, gain: Gain = 1.0) -> Plan:
@@ -138,7 +140,7 @@ def truncated_normal(
     cut = real("sigmas", lower, finite=False), real("sigmas", upper, finite=False)
     if cut[0] >= cut[1]:
         raise ValueError(f"sigmas={cut} is an empty interval; the lower end must be below the upper")
-    mean, std = real("mean", mean), weight.per_part(real("std", std, minimum=0))
+    mean, std = real("mean", mean), weight.per_part(real("std", std, signed=False))
     return Draw(weight.dtype, None, (distributions.normal(weight.dtype, mean, std, cut),))
 
 
@@ -175,10 +177,13 @@ def sparse(weight: Weight, sparsity: float, std: float = 0.01) -> Plan:
 
     A matrix with no layout gets that share of zeros in each column.
     """
+    is_single = dtype_name(getattr(sparsity, "dtype", float)) == "float32"
     sparsity = real("sparsity", sparsity)
+    if is_single:  # its 0.07 is 0.0700000003, which would round up
+        sparsity = float(str(np.float32(sparsity)))
     if not 0 <= sparsity <= 1:
         raise ValueError(f"sparsity is a fraction in [0, 1], got sparsity={sparsity}")
-    values = distributions.normal(weight.dtype, 0.0, weight.per_part(real("std", std, minimum=0)))
+    values = distributions.normal(weight.dtype, 0.0, weight.per_part(real("std", std, signed=False)))
     return Sparse(weight.dtype, weight.axes(symmetric=True), sparsity, values)
 
 
@@ -190,7 +195,7 @@ def constant(weight: Weight, value: complex) -> Plan:
         weight.dtype.require_room(abs(number) if math.isfinite(number) else 0)
         return weight.dtype.round(number)
 
-    if weight.dtype.is_complex and hasattr(value, "imag") and value.imag:
+    if weight.dtype.is_complex and isinstance(value, complex | np.complexfloating):
         return Constant(weight.dtype, None, complex(rounded(value.real), rounded(value.imag)))
     return Constant(weight.dtype, None, rounded(value))
 

@@ -118,9 +118,9 @@ class Box(NamedTuple):
         return axes
 
     def tiles(self, limit: int, spacing: Sequence[int] | None = None) -> Iterator["Box"]:
-        """Split into boxes of at most `limit` elements, if need be keeping whole the axes of zero `spacing`.
+        """Split into boxes of at most `limit` elements, by halving the axis with the largest size * spacing.
 
-        The axis that spreads furthest, as size times spacing, is halved first.
+        An axis whose spacing is zero stays whole, even if that breaks the limit.
         """
         spacing = self.steps if spacing is None else spacing
         tile = list(self.shape)

@@ -1,15 +1,13 @@
 """Whole models that are nested containers of arrays."""
 
-import copy
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from xinit._backends import backend_of
+from xinit._containers import holds_weights, map_leaves
+from xinit._dtypes import is_floating
 from xinit._report import table
-from xinit._rules import Rule, Rules, Step, is_floating, keep, plan_step, with_keys, without_wrappers
-
-_FLAX_BOXES = ("Variable", "AxisMetadata")
+from xinit._rules import Rule, Rules, Step, keep, plan_step, with_keys
 
 
 def init_tree(
@@ -44,7 +42,7 @@ def init_tree(
         step.name: step.job.create(key) if step.job else step.call(step.x, key)
         for step, key in with_keys([step for step in steps if step.rule is not keep], rng, progress)
     }
-    return _map_arrays(tree, new.get)
+    return map_leaves(tree, lambda name, x: new.get(name, x) if backend_of(x) else x)
 
 
 def describe_tree(tree: Any, rules: Mapping[str, Rule]) -> str:
@@ -64,12 +62,20 @@ def _plan(tree: Any, patterns: Mapping[str, Rule]) -> tuple[list[Step], list[str
     rules, steps, others, seen = Rules(patterns), [], [], set()
 
     def visit(name: str, x: Any) -> Any:
-        with rules.checking(name):
+        is_array = backend_of(x) is not None
+        if not (is_array or holds_weights(x)):
+            return x
+        with rules.checking(name or "the tree"):
             if name in seen:
                 raise ValueError("two leaves have this name, so they would get one key; rename one")
             seen.add(name)
-            rule = rules.match([name], only_keep=not is_floating(x))
-            if not is_floating(x):
+            rule = rules.match([name], only_keep=is_array and not is_floating(x))
+            if not is_array and rule is not keep:
+                raise TypeError(
+                    f"a {type(x).__name__} holds arrays but is not a dict, list, tuple or pytree; "
+                    "convert it, give it xinit.keep, or for a PyTorch module use xinit.torch.init_module"
+                )
+            if not (is_array and is_floating(x)):
                 others.append(name)
             elif rule is None:
                 raise ValueError("no rule matches it; add one, or xinit.keep")
@@ -79,42 +85,6 @@ def _plan(tree: Any, patterns: Mapping[str, Rule]) -> tuple[list[Step], list[str
                 steps.append(plan_step(name, x, rule))
         return x
 
-    _map_arrays(tree, visit)
+    map_leaves(tree, visit)
     rules.finish()
     return steps, others
-
-
-def _map_arrays(node: Any, function: Callable[[str, Any], Any], path: tuple[str, ...] = ()) -> Any:
-    """Rebuild a tree with `function(name, x)` in place of each array."""
-
-    def mapped(key: Any, child: Any) -> Any:
-        return _map_arrays(child, function, (*path, str(key)))
-
-    if isinstance(node, dict):
-        result = copy.copy(node)
-        result.update({key: mapped(key, child) for key, child in node.items()})
-        return result
-    if isinstance(node, tuple) and hasattr(node, "_fields"):
-        return type(node)(*map(mapped, node._fields, node))
-    if isinstance(node, list | tuple):
-        return type(node)(map(mapped, range(len(node)), node))
-    is_box = any(
-        base.__module__.startswith("flax.") and base.__name__ in _FLAX_BOXES for base in type(node).__mro__
-    )
-    if jax := sys.modules.get("jax"):  # else nothing can be registered with it
-        tree_util = jax.tree_util
-        children, structure = tree_util.tree_flatten_with_path(node, lambda child: child is not node)
-        if not (len(children) == 1 and children[0][1] is node):
-            return structure.unflatten(
-                _map_arrays(child, function, path)
-                if is_box
-                else mapped(tree_util.keystr(key, simple=True), child)
-                for key, child in children
-            )
-    return function(_name(path), node) if backend_of(node) else node
-
-
-def _name(path: tuple[str, ...]) -> str:
-    name = without_wrappers(".".join(path))
-    # The flat state dict of a DistributedDataParallel.
-    return name.removeprefix("module.") if path and "." in path[0] else name

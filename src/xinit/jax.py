@@ -67,6 +67,8 @@ def initializer(fn: Callable[..., Any], layout: str | Layout = "...io", **params
     if not callable(fn):
         raise TypeError(f"fn must be an initializer such as xinit.xavier_uniform, got fn={fn!r}")
     bound = getattr(fn, "keywords", {}) | params
+    if "rng" in bound:
+        raise TypeError("do not bind rng: the key comes from the layer that calls the initializer")
     return _Init(partial(fn, **params), bound.get("layout", layout), bound.get("dtype"))
 
 

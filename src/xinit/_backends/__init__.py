@@ -58,5 +58,5 @@ def backend_of(x: Any) -> Backend | None:
     """Return the backend of an array, or None for anything else."""
     library = library_of(x)
     if library is None:
-        return backend_class("").of(x) if hasattr(x, "__array_namespace__") else None
+        return backend_class("").of(x) if hasattr(type(x), "__array_namespace__") else None
     return backend_class(library).of(x) if hasattr(x, "dtype") and not isinstance(x, np.generic) else None

@@ -54,9 +54,10 @@ def _walk(box: Box, strides: Shape, is_complex: bool) -> tuple[int, int, tuple[n
     return len(axes), axes.index(run), tuple(map(np.int64, numbers))
 
 
-@lru_cache(maxsize=64)
+@cache
 def _table(support: Support, device: int, stream: int) -> Any:
-    # One copy for each stream, since only that stream is ordered after the upload.
+    # One copy for each stream, since only that stream is ordered after the upload. None is ever
+    # freed, since a captured graph may point at it.
     return cupy.asarray(quantiles(support).table)
 
 

@@ -14,13 +14,14 @@ from xinit._backends import cuda_kernel
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
-from xinit._dtypes import DType, as_dtype
+from xinit._dtypes import DType
 from xinit._plans import Plan
 from xinit._sampler import RawKey
 from xinit._shard import Box
 
 
 class CuPy(Backend):
+    slices_are_views = True
     tile = 1 << 22  # every operation has a launch to pay for
 
     def __init__(self, index: int | None) -> None:
@@ -42,7 +43,7 @@ class CuPy(Backend):
     def key_words(rng: Any) -> Any:
         # The words stay on the device, where the kernel reads them: the host never waits.
         if isinstance(rng, cupy.random.Generator):
-            # In CuPy 14.0 a bound of 2**32 overflows and leaves the result unwritten.
+            # The low 32 bits of a larger range: in CuPy 14.0, a bound of 2**32 leaves the result unwritten.
             return rng.integers(2**40, size=2).astype(np.uint32)
         if isinstance(rng, cupy.random.RandomState):
             return rng.randint(0, 2**32, 2, np.uint32)
@@ -53,15 +54,13 @@ class CuPy(Backend):
         return function(cupy.asarray(points)).get()
 
     def default_rng(self) -> Any:
-        return cupy.random.get_random_state()
+        with cupy.cuda.Device(self.index):
+            return cupy.random.get_random_state()
 
     def accept(self, key: RawKey) -> RawKey:
         if isinstance(key.words, cupy.ndarray) and key.words.device.id == cupy.cuda.Device(self.index).id:
             return key
         return super().accept(key)
-
-    def dtype_of(self, x: Any) -> DType:
-        return as_dtype(x.dtype)
 
     def require_writable(self, x: Any) -> None:
         if not x.flags.c_contiguous:

@@ -14,7 +14,7 @@ from xinit._arguments import Shape
 from xinit._backends import backend_class, library_of
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend
-from xinit._dtypes import DType, as_dtype
+from xinit._dtypes import DType
 from xinit._plans import Plan
 from xinit._sampler import RawKey
 from xinit._shard import Box
@@ -41,9 +41,6 @@ class Dask(Backend):
         if any(map(math.isnan, x.shape)):
             raise ValueError("the Dask array has unknown chunk sizes; call its compute_chunk_sizes() first")
         return tuple(x.shape)
-
-    def dtype_of(self, x: Any) -> DType:
-        return as_dtype(x.dtype)
 
     def native(self, dtype: DType) -> Any:
         return HOST.native(dtype)

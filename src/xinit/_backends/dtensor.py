@@ -31,6 +31,14 @@ class Distributed(Torch):
                 "redistribute it to Shard or Replicate"
             )
         self.local_shape = _local(x).shape
+        if self.has_data and _local(x).numel():
+            runs = _runs(self.mesh, self.placements, tuple(x.shape))
+            expected = tuple(sum(index.stop - index.start for index, _ in axis) for axis in runs)
+            if self.local_shape != expected:
+                raise ValueError(
+                    f"this rank holds shape {tuple(self.local_shape)} of a DTensor whose placements give it "
+                    f"{expected}; fill to_local() with shard=xinit.Shard(global_shape, offset)"
+                )
 
     def default_rng(self) -> Any:
         raise ValueError(
@@ -76,7 +84,7 @@ def _runs(mesh: Any, placements: tuple[Any, ...], shape: Shape) -> list[list[Run
         )
         along = [each if getattr(each, "dim", None) == axis else Replicate() for each in placements]
         held = _local(distribute_tensor(indices, mesh, along, src_data_rank=None)).flatten().numpy(force=True)
-        breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)]
+        breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)] * bool(len(held))
         result.append(
             [(slice(a, b), (int(held[a]), int(held[b - 1]) + 1)) for a, b in itertools.pairwise(breaks)]
         )

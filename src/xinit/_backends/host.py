@@ -11,7 +11,7 @@ import numpy as np
 from xinit._backends import threads
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
-from xinit._dtypes import DType, as_dtype
+from xinit._dtypes import DType
 from xinit._plans import Plan
 from xinit._sampler import WORD_MASK, RawKey
 from xinit._shard import Box
@@ -24,6 +24,7 @@ class Host(Backend):
     # Loading a kernel takes as long as many small fills. The first ones, which give the same bits,
     # use array operations until they have spent this many elements.
     patience = 1 << 20
+    slices_are_views = True
 
     def __init__(self, byteorder: Any = "=") -> None:
         super().__init__(np)
@@ -50,9 +51,6 @@ class Host(Backend):
             return tuple(source.generate_state(2).tolist())
         return None
 
-    def dtype_of(self, x: Any) -> DType:
-        return as_dtype(x.dtype)
-
     def require_writable(self, x: Any) -> None:
         flags = x.flags
         if not flags.forc:
@@ -72,12 +70,13 @@ class Host(Backend):
         if Host.patience > 0:
             Host.patience -= x.size + self.tile
             if Host.patience > 0:
-                return super().sample(x, distribution, box, key)
+                with np.errstate(under="ignore"):
+                    return super().sample(x, distribution, box, key)
         fill = _kernels().fill
         if x.flags.carray and x.dtype.isnative:
             if x.size <= THREAD_TILE:
                 return fill(x, distribution, box, key)  # type: ignore[no-any-return]
-            tiles = box.tiles(THREAD_TILE)
+            tiles = box.tiles(THREAD_TILE)  # contiguous too, since outer axes are split first
             return self.for_each(tiles, lambda tile: fill(x[tile.index_in(box)], distribution, tile, key))
         if x.size <= CACHE_TILE:
             return _fill_through_cache(x, distribution, box, key)

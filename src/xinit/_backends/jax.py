@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
 from numpy.typing import NDArray
 
 from xinit._backends import jax_ops
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend
 from xinit._distributions import Distribution
-from xinit._dtypes import DType, as_dtype
+from xinit._dtypes import DType
 from xinit._plans import Plan
 from xinit._sampler import RawKey, philox
 from xinit._shard import Box
@@ -45,7 +45,7 @@ class Jax(Backend):
         if isinstance(device, str):
             device = jax.local_devices(backend=device.lower())[0]
         if isinstance(device, jax.Device):
-            device = jax.sharding.SingleDeviceSharding(device)
+            device = SingleDeviceSharding(device)
         if isinstance(device, PartitionSpec):
             device = NamedSharding(jax.sharding.get_abstract_mesh(), device)
         if not isinstance(device, jax.sharding.Sharding | None):
@@ -68,18 +68,20 @@ class Jax(Backend):
         return words if isinstance(words, jax.core.Tracer) else tuple(words.tolist())
 
     @staticmethod
+    def device_of_rng(rng: Any) -> Any:
+        is_placed = isinstance(rng, jax.Array) and not isinstance(rng, jax.core.Tracer) and rng.committed
+        return rng.sharding if is_placed and isinstance(rng.sharding, SingleDeviceSharding) else None
+
+    @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
-        with jax.ensure_compile_time_eval():
-            return function(jnp.asarray(points, np.float32))
+        with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+            return np.asarray(function(jnp.asarray(points)))
 
     def default_rng(self) -> Any:
         raise ValueError("JAX has no global generator; pass rng=jax.random.key(seed), an int or an xinit.Key")
 
     def accept(self, key: RawKey) -> RawKey:
         return key if isinstance(key.words, jax.core.Tracer) else key.on_host()
-
-    def dtype_of(self, x: Any) -> DType:
-        return as_dtype(x.dtype)
 
     def require_dtype(self, dtype: DType) -> None:
         if dtype.part == "float64" and not jax.config.jax_enable_x64:
@@ -88,14 +90,15 @@ class Jax(Backend):
             )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        sharding = self.sharding
-        if get_opaque_trace_state() != _EAGER or not _is_on_cpu(sharding):
+        sharding, is_eager = self.sharding, get_opaque_trace_state() == _EAGER
+        if is_eager and isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
+            sharding = sharding.update(mesh=jax.sharding.get_mesh())
+        if not (is_eager and _is_on_cpu(sharding)):
             words = np.array(key.words, np.uint32) if type(key.words) is tuple else key.words
-            return _traced(plan, box, sharding, RawKey(words, np.array(key.stream, np.uint32)))
+            compiled = _compiled(sharding if is_eager else None)
+            return compiled(plan, box, sharding, RawKey(words, np.array(key.stream, np.uint32)))
         if sharding is None:
             return jax.device_put(_on_host(plan, box, key), may_alias=True)
-        if isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
-            sharding = sharding.update(mesh=jax.sharding.get_mesh())
         fill = cache(lambda piece: _on_host(plan, piece, key))  # replicas share one fill
 
         def shard(index: tuple[slice, ...]) -> Any:
@@ -117,7 +120,7 @@ def _compress(words: Any) -> Any:
 
 
 def _is_on_cpu(sharding: Any) -> bool:
-    if sharding is None or isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
+    if sharding is None:
         device = jax.config.jax_default_device or jax.default_backend()
     else:
         device = next(iter(sharding.device_set))
@@ -134,7 +137,11 @@ def _on_host(plan: Plan, box: Box, key: RawKey) -> NDArray[Any]:
     return x
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@cache
+def _compiled(out_sharding: Any) -> Any:
+    return jax.jit(_traced, static_argnums=(0, 1, 2), out_shardings=out_sharding)
+
+
 def _traced(plan: Plan, box: Box, sharding: Any, key: RawKey) -> Any:
     def build(key: RawKey) -> Any:
         with (

@@ -24,6 +24,7 @@ class Backend:
     default_layout: str | None = None
     has_data = True
     immutable = False
+    slices_are_views = False  # the standard lets them be copies
     tile = 1 << 16  # elements in each temporary
 
     def __init__(self, xp: Any, device: Any = None) -> None:
@@ -46,6 +47,10 @@ class Backend:
         """Draw two 32-bit words from one of this library's generators, or return None if it is not one."""
 
     @staticmethod
+    def device_of_rng(rng: Any) -> Any:
+        """Return the device to which one of this library's generators is tied, if any."""
+
+    @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
         """Apply one of this library's elementwise functions to NumPy points."""
         return function(points)
@@ -63,8 +68,13 @@ class Backend:
         return tuple(x.shape)
 
     def dtype_of(self, x: Any) -> DType:
-        names = (name for name in DTYPES if hasattr(self.xp, name) and x.dtype == getattr(self.xp, name))
-        return as_dtype(next(names, x.dtype))
+        try:
+            return as_dtype(x.dtype)
+        except TypeError:  # the standard promises only that dtypes can be compared
+            for name in DTYPES:
+                if hasattr(self.xp, name) and x.dtype == getattr(self.xp, name):
+                    return DTYPES[name]
+            raise
 
     def require_dtype(self, dtype: DType) -> None:
         try:
@@ -114,10 +124,10 @@ class Backend:
 
     @contextmanager
     def view(self, x: Any, index: tuple[Any, ...]) -> Iterator[Any]:
-        """Yield a part of `x` to write to. The standard lets a slice be a copy."""
+        """Yield a part of `x` to write to."""
         part = x[index]
         yield part
-        if type(self) is Backend:
+        if not self.slices_are_views:
             x[index] = part
 
     def set_all(self, x: Any, value: complex) -> None:
@@ -143,8 +153,8 @@ class Backend:
             work(tile)
 
 
-def require_distinct_elements(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> None:
-    """Raise if two elements of a strided array may share memory."""
+def require_distinct_elements(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:
+    """Return how much memory a strided array spans. Raise if two of its elements may share any."""
     reach = itemsize
     for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
         if size > 1 and stride < reach and 0 not in shape:
@@ -153,3 +163,4 @@ def require_distinct_elements(shape: Sequence[int], strides: Sequence[int], item
                 "fill a copy, or use the form without the underscore"
             )
         reach += (size - 1) * stride
+    return reach

@@ -19,6 +19,9 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+thread_count()  # reports a bad setting before any of a model has been written
+
+
 @cache
 def _pool(helpers: int) -> futures.Executor:
     return futures.ThreadPoolExecutor(helpers, thread_name_prefix="xinit")
@@ -33,13 +36,17 @@ def for_each(items: Iterable[T], work: Callable[[T], None]) -> None:
     pending = list(items)[::-1]
     helpers = thread_count() - 1
 
+    def take() -> T | None:
+        with suppress(IndexError):
+            return pending.pop()
+        return None
+
     def drain() -> None:
-        while True:
-            try:
-                item = pending.pop()
-            except IndexError:
-                return
-            work(item)
+        try:
+            while (item := take()) is not None:
+                work(item)
+        finally:
+            pending.clear()  # after a failure, the other threads stop too
 
     started: list[futures.Future[None]] = []
     try:

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import array_api_compat.torch as xp
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ from xinit._arguments import Shape
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
-from xinit._dtypes import DType, as_dtype
+from xinit._dtypes import DType
 from xinit._plans import Plan
 from xinit._sampler import RawKey
 from xinit._shard import Box
@@ -26,6 +27,7 @@ from xinit._shard import Box
 
 class Torch(Backend):
     default_layout = "oi..."
+    slices_are_views = True
     tile = 1 << 20  # every operation has a launch to pay for
 
     def __init__(self, device: Any, *, fake: bool = False) -> None:
@@ -53,31 +55,34 @@ class Torch(Backend):
         return tuple(torch.randint(2**32, (2,), generator=rng, device=rng.device).tolist())
 
     @staticmethod
+    def device_of_rng(rng: Any) -> Any:
+        return rng.device if isinstance(rng, torch.Generator) and rng.device.type != "cpu" else None
+
+    @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
-        return function(torch.from_numpy(points).float()).detach().double().numpy()
+        return function(torch.from_numpy(points)).detach().double().numpy()
 
     def default_rng(self) -> Any:
         return torch.default_generator  # the CPU's for every device, so that one seed serves them all
 
-    def dtype_of(self, x: Any) -> DType:
-        return as_dtype(x.dtype)
-
     def require_writable(self, x: Any) -> None:
         if x.layout is not torch.strided:
             raise TypeError(f"a {x.layout} tensor cannot be filled in place; fill a dense one and convert it")
-        if not x.is_contiguous():
-            require_distinct_elements(x.shape, x.stride(), 1)
+        span = x.numel() if x.is_contiguous() else require_distinct_elements(x.shape, x.stride(), 1)
+        end = (x.storage_offset() + span) * x.itemsize
+        if span and self.has_data and _is_plain_memory(x) and end > x.untyped_storage().nbytes():
+            raise ValueError("the tensor's storage has been freed or shrunk; allocate it again first")
 
     def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         if not self.has_data:
             return
-        data = x.detach()
-        if not (x.is_cpu and _is_plain_memory(x)):
-            plan.write(self, data, box, key)
-        elif x.dtype is torch.bfloat16:
-            plan.write(HOST, data.view(torch.int16).numpy().view(HOST.native(plan.dtype)), box, key)
+        if x.is_cpu and _is_plain_memory(x):
+            # Unlike `x.numpy()`, this takes bfloat16 and leaves the storage resizable.
+            strides = None if x.is_contiguous() else [stride * x.itemsize for stride in x.stride()]
+            memory = _Memory.from_address(x.data_ptr())
+            plan.write(HOST, np.ndarray(box.shape, HOST.native(plan.dtype), memory, 0, strides), box, key)
         else:
-            plan.write(HOST, data.numpy(), box, key)
+            plan.write(self, x.detach(), box, key)
         torch.autograd.graph.increment_version(x)
 
     def pieces(self, x: Any, box: Box) -> Iterator[tuple[Any, Box]]:
@@ -112,6 +117,7 @@ class Torch(Backend):
 
 
 _CPU = Torch(torch.device("cpu"))
+_Memory = ctypes.c_char * sys.maxsize
 
 
 def _is_wrapper(x: Any) -> bool:
@@ -120,9 +126,13 @@ def _is_wrapper(x: Any) -> bool:
 
 def _is_plain_memory(x: Any) -> bool:
     """Say whether the bytes at `data_ptr` are the tensor's values."""
-    return not (_is_wrapper(x) or x.is_conj() or x.is_neg())
+    return not (_is_wrapper(x) or x.is_conj() or x.is_neg()) and torch.func.debug_unwrap(x) is x
 
 
 @cache
 def _has_cupy() -> bool:
-    return torch.version.cuda is not None and find_spec("cupy") is not None
+    if torch.version.cuda is None or find_spec("cupy") is None:
+        return False
+    import cupy
+
+    return hasattr(cupy.cuda.Stream, "from_external")  # new in CuPy 14

@@ -28,18 +28,14 @@ class Eye(Plan):
     random = False
 
     def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
+        inputs, outputs = map(backend.asarray, _ranks(self.axes, box))
         gain = backend.xp.full((), self.gain, dtype=backend.native(self.dtype), device=backend.device)
-        return backend.keep_where(self._diagonal(backend, box), gain)
+        return backend.keep_where(backend.xp.broadcast_to(inputs == outputs, box.shape), gain)
 
     def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
         backend.set_all(x, 0.0)
         for tile in self._tiles_on_diagonal(box, backend.tile):
-            with backend.view(x, tile.index_in(box)) as view:
-                view[self._diagonal(backend, tile)] = self.gain
-
-    def _diagonal(self, backend: Backend, box: Box) -> Any:
-        inputs, outputs = map(backend.asarray, _ranks(self.axes, box))
-        return backend.xp.broadcast_to(inputs == outputs, box.shape)
+            x[tile.index_in(box)] = self.build(backend, tile, key)
 
     def _tiles_on_diagonal(self, box: Box, limit: int) -> Iterator[Box]:
         """Split the box down to `limit` elements, and skip the parts that the diagonal misses."""

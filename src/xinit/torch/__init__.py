@@ -66,11 +66,13 @@ def trunc_normal_(
 ) -> Tensor:
     """Fill with N(mean, std²) cut to [a, b]. The bounds are absolute, not multiples of `std`."""
     mean, std, a, b = float(mean), float(std), float(a), float(b)
+    if std < 0 or a >= b:
+        raise RuntimeError(f"trunc_normal_ needs std > 0 and a < b, got std={std}, a={a} and b={b}")
     lower, upper = (a - mean) / std, (b - mean) / std
     # Rounding must not move a bound outwards.
-    while std > 0 and mean + std * lower < a:
+    while mean + std * lower < a:
         lower = math.nextafter(lower, math.inf)
-    while std > 0 and mean + std * upper > b:
+    while mean + std * upper > b:
         upper = math.nextafter(upper, -math.inf)
     return _fill(xinit.truncated_normal_, tensor, mean, std, sigmas=(lower, upper), rng=generator)
 
@@ -95,7 +97,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: torch.Generator | None = None) -> Tensor:
     """Fill as `xinit.xavier_uniform` does."""
     _require_axes(tensor, 2)
-    return _fill(xinit.xavier_uniform_, tensor, gain, rng=generator)
+    return _fill(xinit.xavier_uniform_, tensor, _per_part(tensor, gain), rng=generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: torch.Generator | None = None) -> Tensor:
@@ -148,7 +150,14 @@ def _kaiming(
         return tensor
     _require_axes(tensor, 2)
     mode = choice("mode", mode, ("fan_in", "fan_out"))
-    return _fill(form, tensor, gain=calculate_gain(nonlinearity, a), mode=mode, rng=rng)
+    gain = calculate_gain(nonlinearity, a)
+    gain = _per_part(tensor, gain) if form is xinit.kaiming_uniform_ else gain
+    return _fill(form, tensor, gain=gain, mode=mode, rng=rng)
+
+
+def _per_part(tensor: Tensor, gain: float) -> float:
+    """PyTorch gives each part of a complex uniform the whole variance, where xinit gives it half."""
+    return gain * math.sqrt(2) if tensor.is_complex() else gain
 
 
 def _require_axes(tensor: Tensor, least: int, most: float = math.inf) -> None:
@@ -161,6 +170,8 @@ def _require_axes(tensor: Tensor, least: int, most: float = math.inf) -> None:
 
 def _fill(form: Callable[..., Any], tensor: Tensor, *args: Any, **params: Any) -> Tensor:
     """Call `form`, and raise what PyTorch's kernels would for a bad value or dtype."""
+    if torch.compiler.is_compiling():
+        form = torch.compiler.disable(form)
     try:
         return form(tensor, *args, **params)
     except ValueError as error:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 import xinit
+from xinit._containers import without_wrappers
 from xinit._layout import Layout
-from xinit._rules import Rule, without_wrappers
+from xinit._rules import Rule
 
 NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase)
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
@@ -46,6 +47,14 @@ def default_rule(layer: Any, name: str, weights: Rule) -> Rule | None:
     if isinstance(layer, has_biases) and re.fullmatch(r"(in_proj_)?bias(_[kv]|_[ih]h.*)?", name):
         return xinit.zeros
     return None
+
+
+def is_parametrized(layer: Any, name: str) -> bool:
+    """Say whether the layer's real weight is computed from this parameter."""
+    # The older weight_norm, spectral_norm and prune leave that weight behind as a plain attribute.
+    weight, _, suffix = name.rpartition("_")
+    is_hooked = suffix in ("g", "v", "orig") and isinstance(vars(layer).get(weight), Tensor)
+    return is_hooked or isinstance(layer, nn.utils.parametrize.ParametrizationList)
 
 
 def layout_of(layer: Any, name: str) -> Layout | None:

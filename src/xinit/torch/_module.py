@@ -8,10 +8,19 @@ from torch import nn
 
 import xinit
 from xinit._backends.torch import Torch
+from xinit._dtypes import is_floating
 from xinit._report import table
-from xinit._rules import Rule, Rules, Step, is_floating, keep, plan_step, with_keys
+from xinit._rules import Rule, Rules, Step, keep, plan_step, with_keys
 from xinit._shard import Box
-from xinit.torch._layers import EMBEDDINGS, NORMS, default_rule, layout_of, named_layers, reset_parameters
+from xinit.torch._layers import (
+    EMBEDDINGS,
+    NORMS,
+    default_rule,
+    is_parametrized,
+    layout_of,
+    named_layers,
+    reset_parameters,
+)
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -70,7 +79,7 @@ def init_module(
             if step.job:
                 step.job.write(step.x, key)
             else:
-                step.x.copy_(step.call(step.x.detach(), key))
+                step.x.copy_(torch.as_tensor(step.call(step.x.detach(), key)))
         for layer, tensors in work.resets:
             saved = [tensor.clone() for tensor in tensors]
             layer.reset_parameters()
@@ -113,7 +122,8 @@ def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None,
                 raise ValueError("it is on the meta device; call module.to_empty(device=...) first")
             work.steps.append(step := _step(x, uses, rule, weights))
             given[x] = step.rule
-            rows = (use.layer.padding_idx for use in uses if isinstance(use.layer, EMBEDDINGS))
+            tables = (use for use in uses if isinstance(use.layer, EMBEDDINGS) and use.attribute == "weight")
+            rows = (use.layer.padding_idx for use in tables)
             work.padding.extend((x, row) for row in rows if row is not None and step.rule is not keep)
 
     for x, uses in _uses(module, "_buffers").items():
@@ -150,12 +160,8 @@ def _step(x: Any, uses: list[Use], rule: Rule | None, weights: Rule) -> Step:
     name, layer, attribute = uses[0]
     if nn.parameter.is_lazy(x):
         raise ValueError("it is lazy and has no shape yet; run one forward pass first")
-    if rule is not keep and any(
-        isinstance(use.layer, nn.utils.parametrize.ParametrizationList) for use in uses
-    ):
-        raise ValueError(
-            "it is parametrized; initialize first and parametrize afterwards, or give it xinit.keep"
-        )
+    if rule is not keep and any(is_parametrized(use.layer, use.attribute) for use in uses):
+        raise ValueError("it is parametrized; parametrize after initializing, or give this name xinit.keep")
     rule = default_rule(layer, attribute, weights) if rule is None else rule
     if rule is None:
         raise ValueError(f"there is no default for {attribute!r} of a {type(layer).__name__}; give it a rule")
