@@ -97,10 +97,33 @@ def test_each_device_makes_its_own_shard(mesh, spec, form):
         assert eager.sharding == sharding
         assert_same_bits(eager, expected)
     assert_same_bits(run_locally(lambda key: form(like, rng=key), sharding), expected)
-    # Inside an explicit mesh this result is typed as replicated, and XLA can slice only a uniform as it goes.
-    bounded = form is xinit.xavier_uniform or not mesh.explicit_axes
-    x = run_locally(lambda key: form(shape, rng=key), sharding, bounded, out_shardings=sharding)
-    assert_same_bits(x, expected)
+    assert_same_bits(
+        run_locally(lambda key: form(shape, rng=key), sharding, out_shardings=sharding), expected
+    )
+
+
+def test_transformations_inside_a_mesh(mesh):
+    def init(key):
+        return xinit.normal((8, 6), rng=key)
+
+    def combined(keys):
+        zeros = jnp.zeros((8, 6))
+        per_device = jax.shard_map(
+            lambda keys: jax.vmap(init)(keys), mesh=mesh, in_specs=P("x"), out_specs=P("x")
+        )
+        whole = jax.reshard(keys, P()) if mesh.explicit_axes else keys
+        last, scanned = jax.lax.scan(lambda _, key: (init(key), init(key)), zeros, whole)
+        chosen = jax.lax.cond(last[0, 0] < 99, init, lambda _: zeros, whole[3])
+        return jax.vmap(init)(keys), per_device(keys), scanned, last + zeros, chosen
+
+    keys = jax.random.split(KEY, 4)
+    expected = np.stack([init(key) for key in keys])
+    with jax.checking_leaks():
+        *stacks, last, chosen = jax.jit(combined)(jax.device_put(keys, NamedSharding(mesh, P("x"))))
+    for x in stacks:
+        assert_same_bits(x, expected)
+    assert_same_bits(last, expected[3])
+    assert_same_bits(chosen, expected[3])
 
 
 def test_out_shardings_alone_outside_an_explicit_mesh():
@@ -114,7 +137,7 @@ def test_out_shardings_alone_outside_an_explicit_mesh():
 @pytest.mark.parametrize("spec", SPECS[:3], ids=str)
 def test_sharded_trees_and_drop_ins(mesh, spec):
     shape, sharding = (512, 776), NamedSharding(mesh, spec)
-    rules = {"w": partial(xinit.xavier_uniform, layout=xinit.Layout("oi", groups=(256, 128, 128)))}
+    rules = {"w": partial(xinit.xavier_normal, layout=xinit.Layout("oi", groups=(256, 128, 128)))}
     expected = xinit.init_tree({"w": np.empty(shape, jnp.bfloat16)}, rules, rng=7)["w"]
     for placed, options in [(sharding, {}), (None, {"out_shardings": sharding})]:
         tree = {"w": jax.ShapeDtypeStruct(shape, jnp.bfloat16, sharding=placed)}

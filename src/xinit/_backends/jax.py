@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
 from numpy.typing import NDArray
 
-from xinit._backends import jax_ops
+from xinit._backends import jax_ops, jax_sharding
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend
 from xinit._distributions import Distribution
@@ -95,8 +96,8 @@ class Jax(Backend):
             sharding = sharding.update(mesh=jax.sharding.get_mesh())
         if not (is_eager and _is_on_cpu(sharding)):
             words = np.array(key.words, np.uint32) if type(key.words) is tuple else key.words
-            compiled = _compiled(sharding if is_eager else None)
-            return compiled(plan, box, sharding, RawKey(words, np.array(key.stream, np.uint32)))
+            key = RawKey(words, np.array(key.stream, np.uint32))
+            return jax_sharding.compute(_Build(plan, box), key, sharding, is_eager=is_eager)
         if sharding is None:
             return jax.device_put(_on_host(plan, box, key), may_alias=True)
         fill = cache(lambda piece: _on_host(plan, piece, key))  # replicas share one fill
@@ -137,26 +138,18 @@ def _on_host(plan: Plan, box: Box, key: RawKey) -> NDArray[Any]:
     return x
 
 
-@cache
-def _compiled(out_sharding: Any) -> Any:
-    return jax.jit(_traced, static_argnums=(0, 1, 2), out_shardings=out_sharding)
+@dataclass(frozen=True)
+class _Build:
+    """A function from key to weight. Equal ones share their compiled code."""
 
+    plan: Plan
+    box: Box
 
-def _traced(plan: Plan, box: Box, sharding: Any, key: RawKey) -> Any:
-    def build(key: RawKey) -> Any:
+    def __call__(self, key: RawKey) -> Any:
         with (
             jax.default_matmul_precision("highest"),
             jax.numpy_rank_promotion("allow"),
             jax.numpy_dtype_promotion("standard"),
         ):
-            x = plan.build(Jax(), box, key)
-        # XLA carries the result's sharding back to the iotas, but not through a gather. So each
-        # device computes the whole of the layers that it touches, and none has to communicate.
-        for axis in plan.coupled if jax.device_count() > 1 else ():
-            x = jnp.take(x, jax.lax.optimization_barrier(jnp.arange(box.shape[axis])), axis, mode="clip")
-        return x
-
-    if not isinstance(sharding, NamedSharding) or not sharding.mesh.explicit_axes:
-        return build(key) if sharding is None else jax.lax.with_sharding_constraint(build(key), sharding)
-    with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
-        return jax.sharding.auto_axes(build, out_sharding=sharding)(key)  # explicit axes would pin the iotas
+            x = self.plan.build(Jax(), self.box, key)
+        return jax_sharding.unsplit(x, self.plan.coupled)

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from xinit._arguments import Shape
 from xinit._backends.host import HOST
 from xinit._backends.portable import Backend, require_distinct_elements
 from xinit._distributions import Distribution
@@ -30,19 +29,20 @@ class Torch(Backend):
     slices_are_views = True
     tile = 1 << 20  # every operation has a launch to pay for
 
-    def __init__(self, device: Any, *, fake: bool = False) -> None:
+    def __init__(self, device: Any, *, plain: bool = False, fake: bool = False) -> None:
         super().__init__(xp, device)
+        self.is_plain = plain  # whether the bytes at a tensor's `data_ptr` are its values
         self.has_data = device.type != "meta" and not fake
 
     @classmethod
     def of(cls, x: Any) -> Torch:
-        if _is_wrapper(x):
-            if hasattr(x, "placements"):
-                from xinit._backends.dtensor import Distributed
+        if _is_plain_memory(x):
+            return _CPU if x.is_cpu else Torch(x.device, plain=not x.is_meta)
+        if hasattr(x, "placements"):
+            from xinit._backends.dtensor import Distributed
 
-                return Distributed(x)
-            return Torch(x.device, fake=hasattr(x, "fake_mode"))
-        return _CPU if x.is_cpu else Torch(x.device)
+            return Distributed(x)
+        return Torch(x.device, fake=hasattr(x, "fake_mode"))
 
     @classmethod
     def on(cls, device: Any, xp: Any = None) -> Backend:
@@ -69,19 +69,28 @@ class Torch(Backend):
         if x.layout is not torch.strided:
             raise TypeError(f"a {x.layout} tensor cannot be filled in place; fill a dense one and convert it")
         span = x.numel() if x.is_contiguous() else require_distinct_elements(x.shape, x.stride(), 1)
-        end = (x.storage_offset() + span) * x.itemsize
-        if span and self.has_data and _is_plain_memory(x) and end > x.untyped_storage().nbytes():
+        if span and self.is_plain and (x.storage_offset() + span) * x.itemsize > x.untyped_storage().nbytes():
             raise ValueError("the tensor's storage has been freed or shrunk; allocate it again first")
 
+    def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
+        x = self.empty(box.shape, plan.dtype)
+        backend = Torch.of(x)  # a mode such as FakeTensorMode decides what `empty` returns
+        if backend is _CPU and x.nbytes >= 1 << 22 and sys.platform == "linux":
+            # Ask for huge pages as NumPy does, or page faults take several times as long as the fill.
+            skip = -x.data_ptr() % mmap.PAGESIZE
+            start, length = ctypes.c_void_p(x.data_ptr() + skip), ctypes.c_size_t(x.nbytes - skip)
+            ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
+        if box.size:
+            backend.write(x, plan, box, key)
+        return x
+
     def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
-        if not self.has_data:
-            return
-        if x.is_cpu and _is_plain_memory(x):
+        if self is _CPU:
             # Unlike `x.numpy()`, this takes bfloat16 and leaves the storage resizable.
             strides = None if x.is_contiguous() else [stride * x.itemsize for stride in x.stride()]
             memory = _Memory.from_address(x.data_ptr())
             plan.write(HOST, np.ndarray(box.shape, HOST.native(plan.dtype), memory, 0, strides), box, key)
-        else:
+        elif self.has_data:
             plan.write(self, x.detach(), box, key)
         torch.autograd.graph.increment_version(x)
 
@@ -90,7 +99,7 @@ class Torch(Backend):
         yield x.detach(), box
 
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        if not (x.is_cuda and _is_plain_memory(x) and _has_cupy()):
+        if not (self.is_plain and x.is_cuda and _has_cupy()):
             return super().sample(x, distribution, box, key)
         import cupy
 
@@ -102,31 +111,18 @@ class Torch(Backend):
         ):
             cuda_kernel.fill(x.data_ptr(), x.stride(), distribution, box, key)
 
-    def empty(self, shape: Shape, dtype: DType) -> Any:
-        x = super().empty(shape, dtype)
-        if x.nbytes >= 1 << 22 and x.is_cpu and _is_plain_memory(x) and sys.platform == "linux":
-            # Ask for huge pages as NumPy does, or page faults take several times as long as the fill.
-            skip = -x.data_ptr() % mmap.PAGESIZE
-            start, length = ctypes.c_void_p(x.data_ptr() + skip), ctypes.c_size_t(x.nbytes - skip)
-            ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
-        return x
-
     def product_dtype(self, dtype: DType) -> DType:
         # Out of reach of TF32 and autocast. Apple's GPUs have no float64.
         return dtype.wide if self.device.type == "mps" else dtype.double
 
 
-_CPU = Torch(torch.device("cpu"))
-_Memory = ctypes.c_char * sys.maxsize
-
-
-def _is_wrapper(x: Any) -> bool:
-    return type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+_CPU = Torch(torch.device("cpu"), plain=True)
+_Memory: Any = ctypes.c_char * sys.maxsize
 
 
 def _is_plain_memory(x: Any) -> bool:
-    """Say whether the bytes at `data_ptr` are the tensor's values."""
-    return not (_is_wrapper(x) or x.is_conj() or x.is_neg()) and torch.func.debug_unwrap(x) is x
+    is_wrapper = type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return not (is_wrapper or x.is_conj() or x.is_neg()) and torch.func.debug_unwrap(x) is x
 
 
 @cache
