@@ -11,6 +11,7 @@ SECTIONS = {
     "sizes": arrays.sizes,
     "formats": arrays.formats,
     "interfaces": arrays.interfaces,
+    "small": arrays.small_calls,
     "jax": arrays.in_jax,
     "rngs": arrays.rngs,
     "models": models.gpt2,

@@ -124,6 +124,24 @@ def interfaces():
             yield compare(f"{case} {label(shape)}", 1000, {"xinit": call, **others})
 
 
+def small_calls():
+    """`xinit.torch` beside `torch.nn.init` on a 64×64 parameter, in µs per call."""
+    tensor = torch.nn.Parameter(torch.zeros(64, 64))
+    names = (
+        "uniform_",
+        "normal_",
+        "trunc_normal_",
+        "kaiming_uniform_",
+        "kaiming_normal_",
+        "orthogonal_",
+        "sparse_",
+    )
+    for name in names:
+        args = (tensor, 0.1) if name == "sparse_" else (tensor,)
+        ours, theirs = (partial(getattr(module, name), *args) for module in (xinit.torch, torch.nn.init))
+        yield compare(name, 1000, {"xinit": ours, "PyTorch": theirs})
+
+
 def in_jax():
     """`xinit.jax` beside `jax.nn.initializers`, float32, in ns per element."""
     cases = [

@@ -41,7 +41,8 @@ def with_ratios(row):
 
 def print_table(title, rows):
     rows = list(rows)
-    columns = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+    names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+    columns = sorted(names, key=lambda name: name in ("speed-up", "over randompack", "time / fill"))
     cells = [
         columns,
         ["---"] * len(columns),

@@ -168,7 +168,10 @@ def test_structured_initializers_need_no_communication(mesh, spec, form):
 def test_the_eager_path_for_accelerators(monkeypatch, kind):
     monkeypatch.setattr("xinit._backends.jax._is_on_cpu", lambda sharding: False)
     mesh = jax.make_mesh((8,), ("x",), (kind,), devices=jax.devices("cpu"))
-    for sharding in NamedSharding(mesh, P("x")), jax.sharding.SingleDeviceSharding(jax.devices("cpu")[2]):
+    for sharding in (
+        NamedSharding(mesh, P("x")),
+        jax.sharding.make_single_device_sharding(jax.devices("cpu")[2]),
+    ):
         x = xinit.normal((16, 5), rng=KEY, device=sharding)
         assert x.sharding.is_equivalent_to(sharding, 2)
         assert_same_bits(x, xinit.normal((16, 5), rng=7))

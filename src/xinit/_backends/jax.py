@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
-from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from xinit._backends import jax_ops, jax_sharding
@@ -46,7 +46,7 @@ class Jax(Backend):
         if isinstance(device, str):
             device = jax.local_devices(backend=device.lower())[0]
         if isinstance(device, jax.Device):
-            device = SingleDeviceSharding(device)
+            device = jax.sharding.make_single_device_sharding(device)
         if isinstance(device, PartitionSpec):
             device = NamedSharding(jax.sharding.get_abstract_mesh(), device)
         if not isinstance(device, jax.sharding.Sharding | None):
@@ -71,7 +71,7 @@ class Jax(Backend):
     @staticmethod
     def device_of_rng(rng: Any) -> Any:
         is_placed = isinstance(rng, jax.Array) and not isinstance(rng, jax.core.Tracer) and rng.committed
-        return rng.sharding if is_placed and isinstance(rng.sharding, SingleDeviceSharding) else None
+        return next(iter(rng.devices())) if is_placed and len(rng.devices()) == 1 else None
 
     @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
