@@ -8,7 +8,7 @@ from xinit._arguments import Shape, sizes
 from xinit._backends import backend_class, backend_of, library_of, library_of_namespace
 from xinit._backends.portable import Backend
 from xinit._dtypes import FLOAT32, DType, as_dtype
-from xinit._key import Key, library_of_rng, raw_key
+from xinit._key import library_of_rng, raw_key
 from xinit._layout import Layout, as_layout
 from xinit._plans import Plan
 from xinit._plans.elementwise import Constant
@@ -20,7 +20,7 @@ Scheme = Callable[..., Plan]
 
 # Arguments of these types cannot change between calls, so a plan made from them can be kept.
 _IMMUTABLE = frozenset({int, float, str, type(None), Layout, Shard})
-_UNUSED_KEY = raw_key(Key(0))
+_UNUSED_KEY = raw_key(0)
 
 
 class Job(NamedTuple):
@@ -53,10 +53,9 @@ class Job(NamedTuple):
     def _key(self, rng: Any) -> RawKey:
         if not self.draws:
             if rng is not None and library_of(rng) is None:
-                Key(rng)  # reports a bad rng; this kind has no state to advance
+                raw_key(rng)  # reports a bad rng; this kind has no state to advance
             return _UNUSED_KEY
-        rng = self.default_rng() if rng is None else rng
-        return self.backend.accept(raw_key(rng if type(rng) is Key else Key(rng)))
+        return self.backend.accept(raw_key(self.default_rng() if rng is None else rng))
 
 
 def prepare(

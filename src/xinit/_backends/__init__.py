@@ -56,7 +56,14 @@ def library_of_namespace(xp: Any) -> str:
 
 def backend_of(x: Any) -> Backend | None:
     """Return the backend of an array, or None for anything else."""
-    library = library_of(x)
-    if library is None:
-        return backend_class("").of(x) if hasattr(type(x), "__array_namespace__") else None
-    return backend_class(library).of(x) if hasattr(x, "dtype") and not isinstance(x, np.generic) else None
+    kind: type = type(x)
+    backend = _backend_of_class(kind)
+    return backend.of(x) if backend else None
+
+
+@cache
+def _backend_of_class(kind: type) -> type[Backend] | None:
+    if library := _library_of_class(kind):
+        is_array = hasattr(kind, "dtype") and hasattr(kind, "shape") and not issubclass(kind, np.generic)
+        return backend_class(library) if is_array else None
+    return backend_class("") if hasattr(kind, "__array_namespace__") else None

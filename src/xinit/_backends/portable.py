@@ -60,7 +60,9 @@ class Backend:
 
     def accept(self, key: RawKey) -> RawKey:
         """Return `key` in the form that this backend reads."""
-        if type(key.words) is not tuple and array_api_compat.is_jax_array(key.words):
+        if type(key.words) is tuple:
+            return key
+        if array_api_compat.is_jax_array(key.words):
             raise TypeError("a traced JAX key can only make JAX arrays; use a concrete key or an int")
         return key.on_host()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from xinit._distributions import normal
@@ -15,6 +16,8 @@ from xinit._shard import Box
 if TYPE_CHECKING:
     from xinit._backends.portable import Backend
     from xinit._sampler import RawKey
+
+_normal = cache(normal)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Orthogonal(Plan):
         return [self.gain / math.sqrt(max(fan_in, fan_out // taps, 1)) for fan_in, fan_out in fans]
 
     def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
-        xp, gaussian = backend.xp, normal(backend.product_dtype(self.dtype), 0.0, 1.0)
+        xp, gaussian = backend.xp, _normal(backend.product_dtype(self.dtype), 0.0, 1.0)
         # A square matrix keeps its axis order, so that "oi" and "io" give the same values.
         outputs_first = self.axes.roles.lstrip("b").startswith("o")
 
@@ -60,9 +63,10 @@ def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
     """
     xp, (_, rows, columns) = backend.xp, gaussians.shape
     like = {"dtype": gaussians.dtype, "device": backend.device}
+    is_complex = xp.isdtype(gaussians.dtype, "complex floating")
 
     def adjoint(x: Any) -> Any:
-        return xp.conj(x).mT if xp.isdtype(x.dtype, "complex floating") else x.mT
+        return xp.conj(x).mT if is_complex else x.mT
 
     q: Any = None  # the product of the later reflections, which touch only a bottom right corner
     block = 64 if columns < 768 else 128  # wider blocks have faster products, and dearer inverses
