@@ -13,7 +13,8 @@ def draw(rows, path):
         names = [name for name in CONTENDERS if name in row]
         bars = axes.barh(names, [row[name] for name in names], color=["C0"] + ["0.7"] * (len(names) - 1))
         axes.bar_label(bars, fmt="%.3g", padding=2)
-        axes.set(title=row["case"], xticks=[], xmargin=0.2, ylim=(len(CONTENDERS) - 0.5, -0.5))
+        axes.set_title(row["case"], fontsize=10, loc="right")
+        axes.set(xticks=[], xmargin=0.2, ylim=(len(CONTENDERS) - 0.5, -0.5))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.supxlabel("ns per float32 element; shorter is faster")
     figure.savefig(path, dpi=100)

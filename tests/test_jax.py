@@ -180,3 +180,5 @@ def test_the_eager_path_for_accelerators(monkeypatch, kind):
 def test_a_result_follows_a_committed_key():
     device = jax.devices("cpu")[2]
     assert xinit.jax.he_normal()(jax.device_put(KEY, device), (2, 2)).device == device
+    key, other = jax.device_put(KEY, device), jax.sharding.make_single_device_sharding(jax.devices("cpu")[1])
+    assert jax.jit(lambda: xinit.normal(2, rng=key), out_shardings=other)().sharding == other

@@ -32,9 +32,8 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
     ) -> Any:
         if layout is None and library_of(x) == "torch":  # a tensor or its size, whatever `xp` is
             layout = "oi..."
-        return prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard).create(
-            rng
-        )
+        job = prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard)
+        return job.create(rng)
 
     def in_place(
         x: Any,

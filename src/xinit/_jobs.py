@@ -83,9 +83,8 @@ def _plan(
     scheme: Scheme, shape: Shape, dtype: DType, layout: Any, shard: Any, /, *args: Any, **params: Any
 ) -> tuple[Plan, Box]:
     box = Box.of(tuple(shape), shard)
-    return scheme(
-        Weight(box.whole, dtype, None if layout is None else as_layout(layout)), *args, **params
-    ), box
+    weight = Weight(box.whole, dtype, None if layout is None else as_layout(layout))
+    return scheme(weight, *args, **params), box
 
 
 _cached_plan = lru_cache(maxsize=4096)(_plan)

@@ -17,7 +17,7 @@ from xinit._sampler import WORD_MASK, RawKey
 from xinit._shard import Box
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
-CACHE_TILE = 1 << 17
+CACHE_TILE = 1 << 17  # elements: a scratch array that stays in a core's own cache
 
 
 class Host(Backend):
@@ -115,9 +115,8 @@ def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKe
     _kernels().fill(values, distribution, box, key, padding)
     values = values[..., :-padding] if padding else values
     # NumPy copies along the smallest stride, which is slow if that axis is short, as an image's colours are.
-    _, axis = min(
-        ((abs(x.strides[axis]), axis) for axis in range(x.ndim) if x.shape[axis] > 1), default=(0, None)
-    )
+    strides = {axis: abs(x.strides[axis]) for axis in range(x.ndim) if x.shape[axis] > 1}
+    axis = min(strides, key=strides.__getitem__, default=None)
     if axis is None or x.shape[axis] > 8:
         x[...] = values
     else:

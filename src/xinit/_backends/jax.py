@@ -70,8 +70,9 @@ class Jax(Backend):
 
     @staticmethod
     def device_of_rng(rng: Any) -> Any:
-        is_placed = isinstance(rng, jax.Array) and not isinstance(rng, jax.core.Tracer) and rng.committed
-        return next(iter(rng.devices())) if is_placed and len(rng.devices()) == 1 else None
+        if _is_eager() and isinstance(rng, jax.Array) and rng.committed and len(rng.devices()) == 1:
+            return next(iter(rng.devices()))
+        return None
 
     @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
@@ -91,7 +92,7 @@ class Jax(Backend):
             )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        sharding, is_eager = self.sharding, get_opaque_trace_state() == _EAGER
+        sharding, is_eager = self.sharding, _is_eager()
         if is_eager and isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
             sharding = sharding.update(mesh=jax.sharding.get_mesh())
         if not (is_eager and _is_on_cpu(sharding)):
@@ -118,6 +119,10 @@ class Jax(Backend):
 def _compress(words: Any) -> Any:
     """Hash a four-word key into two. A plain XOR would send every `rbg` seed to zero."""
     return jnp.stack(philox(jax_ops.OPS, words, jnp.zeros(2, np.uint32))[:2])
+
+
+def _is_eager() -> bool:
+    return bool(get_opaque_trace_state() == _EAGER)
 
 
 def _is_on_cpu(sharding: Any) -> bool:

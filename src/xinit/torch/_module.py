@@ -35,9 +35,7 @@ class Use(NamedTuple):
 
 class Work(NamedTuple):
     steps: list[Step]
-    resets: list[
-        tuple[Any, list[Any]]
-    ]  # normalization layers, each with the tensors to keep through its reset
+    resets: list[tuple[Any, list[Any]]]  # normalization layers, each with the tensors to keep
     padding: list[tuple[Any, int]]  # embeddings, each with its padding row
     left_alone: list[str]
 
@@ -70,16 +68,15 @@ def init_module(
     work = _plan(module, weights, rules, dry_run=False)
     if verbose:
         print(table(work.steps, work.left_alone))
+    steps = [step for step in work.steps if step.rule not in (keep, reset_parameters)]
     # Only the user's functions can still fail, so they go first.
-    steps = sorted(
-        (step for step in work.steps if step.rule not in (keep, reset_parameters)), key=_is_checked
-    )
+    steps.sort(key=lambda step: step.job is not None)
     with torch.no_grad():
         for step, key in with_keys(steps, rng, progress):
             if step.job:
                 step.job.write(step.x, key)
             else:
-                step.x.copy_(torch.as_tensor(step.call(step.x.detach(), key)))
+                step.x.copy_(torch.as_tensor(step.call(step.x.detach(), key), device=step.x.device))
         for layer, tensors in work.resets:
             saved = [tensor.clone() for tensor in tensors]
             layer.reset_parameters()
@@ -101,17 +98,12 @@ def describe_module(
     return table(work.steps, work.left_alone)
 
 
-def _is_checked(step: Step) -> bool:
-    return step.job is not None
-
-
 def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None, *, dry_run: bool) -> Work:
     if not isinstance(module, nn.Module):
         raise TypeError(
             f"expected a torch.nn.Module, got a {type(module).__name__}; for a dict use xinit.init_tree"
         )
     rules, work = Rules({} if patterns is None else patterns), Work([], [], [], [])
-    given: dict[Any, Rule] = {}
     for x, uses in _uses(module, "_parameters").items():
         with rules.checking(uses[0].name):
             rule = rules.match([use.name for use in uses], only_keep=not is_floating(x))
@@ -121,11 +113,17 @@ def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None,
             if x.is_meta and not dry_run:
                 raise ValueError("it is on the meta device; call module.to_empty(device=...) first")
             work.steps.append(step := _step(x, uses, rule, weights))
-            given[x] = step.rule
             tables = (use for use in uses if isinstance(use.layer, EMBEDDINGS) and use.attribute == "weight")
             rows = (use.layer.padding_idx for use in tables)
             work.padding.extend((x, row) for row in rows if row is not None and step.rule is not keep)
+    _plan_resets(module, rules, work)
+    rules.finish()
+    return work
 
+
+def _plan_resets(module: nn.Module, rules: Rules, work: Work) -> None:
+    """Add the normalization layers to reset, and the buffers that no reset covers."""
+    given = {step.x: step.rule for step in work.steps}
     for x, uses in _uses(module, "_buffers").items():
         layer = uses[0].layer
         own = [given.get(parameter) is keep for parameter in layer.parameters(recurse=False)]
@@ -136,7 +134,6 @@ def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None,
             work.left_alone.append(uses[0].name)
         else:
             given[x] = reset_parameters
-    rules.finish()
 
     for layer in module.modules():
         if isinstance(layer, NORMS):
@@ -144,7 +141,6 @@ def _plan(module: nn.Module, weights: Rule, patterns: Mapping[str, Rule] | None,
             others = [tensor for tensor in tensors if given.get(tensor) is not reset_parameters]
             if len(others) < len(tensors):
                 work.resets.append((layer, others))
-    return work
 
 
 def _uses(module: nn.Module, kind: str) -> dict[Any, list[Use]]:
