@@ -2,9 +2,11 @@
 
 import math
 
+import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 from libraries import REAL
 from scipy import stats
 
@@ -125,3 +127,8 @@ def test_large_constants(dtype):
     xinit.constant_(x[1:, ::-1].T, 0.375)
     assert (x[0] == 0).all()
     assert (x[1:] == 0.375).all()
+
+
+@pytest.mark.parametrize("scalar", [complex, np.complex64, np.array, torch.tensor, jnp.array])
+def test_a_complex_constant_from_any_librarys_scalar(scalar):
+    assert xinit.constant(1, scalar(1 + 2j), dtype="complex64") == 1 + 2j

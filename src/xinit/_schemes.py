@@ -195,7 +195,7 @@ def constant(weight: Weight, value: complex) -> Plan:
         weight.dtype.require_room(abs(number) if math.isfinite(number) else 0)
         return weight.dtype.round(number)
 
-    if weight.dtype.is_complex and isinstance(value, complex | np.complexfloating):
+    if weight.dtype.is_complex and "complex" in dtype_name(getattr(value, "dtype", type(value))):
         return Constant(weight.dtype, None, complex(rounded(value.real), rounded(value.imag)))
     return Constant(weight.dtype, None, rounded(value))
 
