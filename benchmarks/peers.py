@@ -46,8 +46,8 @@ NAMESAKES = {
 PARAMS = {"sparse": {"sparsity": 0.1}, "constant": {"value": 0.5}, "delta_orthogonal": {"layout": "...io"}}
 
 
-def ours(name, suffix="_"):
-    return partial(getattr(xinit, name + suffix), **{"rng": 0, "layout": "oi..."} | PARAMS.get(name, {}))
+def ours(name):
+    return partial(getattr(xinit, name + "_"), **{"rng": 0, "layout": "oi..."} | PARAMS.get(name, {}))
 
 
 def family(name):

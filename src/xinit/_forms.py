@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from xinit._backends import backend_of, library_of
+from xinit._backends import backend_of, default_layout_of
 from xinit._jobs import Scheme, destination, prepare
 from xinit._layout import Layout
 from xinit._shard import Shard
@@ -30,8 +30,7 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
         device: Any = None,
         **params: Any,
     ) -> Any:
-        if layout is None and library_of(x) == "torch":  # a tensor or its size, whatever `xp` is
-            layout = "oi..."
+        layout = default_layout_of(x) if layout is None else layout  # whatever `xp` is
         job = prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard)
         return job.create(rng)
 

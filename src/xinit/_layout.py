@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xinit._arguments import Shape, sizes
+from xinit._backends import default_layout_of
 
 
 @dataclass(frozen=True, init=False)
@@ -185,8 +186,7 @@ def fans(shape: Sequence[int], layout: str | Layout | None = None) -> tuple[int,
 
 def equal_fans(shape: Sequence[int], layout: str | Layout | None, *, symmetric: bool) -> tuple[int, int]:
     """Return the fans that all groups share."""
-    if layout is None and type(shape).__module__ == "torch":
-        layout = "oi..."
+    layout = default_layout_of(shape) if layout is None else layout
     axes = Axes.of(sizes("shape", shape), layout, symmetric=symmetric)
     if len(axes.groups) > 1:
         each = ", ".join(str(axes.fans(groups)) for groups in axes.groups)

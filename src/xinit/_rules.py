@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xinit._backends import backend_of
-from xinit._backends.portable import Backend
 from xinit._forms import SCHEMES
 from xinit._jobs import Job, destination, prepare
 from xinit._key import Key
@@ -117,15 +116,11 @@ def plan_step(name: str, x: Any, rule: Rule, layout: Layout | None = None, *, in
 
 
 def with_keys(steps: Sequence[Step], rng: Any, progress: bool) -> Iterator[tuple[Step, Key]]:
-    """Take one key from `rng`, and yield each step with the fold for its name."""
+    """Take one key from `rng`, and yield each step, none of them `keep`, with the fold for its name."""
     if rng is None:
-        # Each step may refuse to go without an rng.
-        sources: list[Job | Backend | None] = [
-            step.job or backend_of(step.x)
-            for step in steps
-            if (step.job.draws if step.job else callable(step.rule))
-        ]
-        rng = next(iter([source.default_rng() for source in sources if source]), None)
+        sources = (step.job or backend_of(step.x) for step in steps if step.job is None or step.job.draws)
+        defaults = [source.default_rng() for source in sources if source]  # any of them may refuse
+        rng = defaults[0] if defaults else None
     key = Key(rng)
     if progress:
         from tqdm import tqdm

@@ -65,17 +65,18 @@ def _plan(tree: Any, patterns: Mapping[str, Rule]) -> tuple[list[Step], list[str
         is_array = backend_of(x) is not None
         if not (is_array or holds_weights(x)):
             return x
+        is_weight = is_array and is_floating(x)
         with rules.checking(name or "the tree"):
             if name in seen:
                 raise ValueError("two leaves have this name, so they would get one key; rename one")
             seen.add(name)
-            rule = rules.match([name], only_keep=is_array and not is_floating(x))
+            rule = rules.match([name], only_keep=is_array and not is_weight)
             if not is_array and rule is not keep:
                 raise TypeError(
                     f"a {type(x).__name__} holds arrays but is not a dict, list, tuple or pytree; "
                     "convert it, give it xinit.keep, or for a PyTorch module use xinit.torch.init_module"
                 )
-            if not (is_array and is_floating(x)):
+            if not is_weight:
                 others.append(name)
             elif rule is None:
                 raise ValueError("no rule matches it; add one, or xinit.keep")

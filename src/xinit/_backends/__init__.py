@@ -45,6 +45,12 @@ def _library_of_class(kind: type) -> str | None:
     return next((package for package in packages if package in BACKENDS), None)
 
 
+def default_layout_of(value: object) -> str | None:
+    """Return the layout that an array or a shape implies, as a tensor and a `torch.Size` do."""
+    library = library_of(value)
+    return backend_class(library).default_layout if library else None
+
+
 def library_of_namespace(xp: Any) -> str:
     name = (
         str(getattr(xp, "__name__", type(xp).__module__)).removeprefix("array_api_compat.").partition(".")[0]

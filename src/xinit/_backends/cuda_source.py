@@ -4,6 +4,7 @@ from typing import Any
 
 from xinit import _sampler as sampler
 from xinit._backends.symbolic import Symbol, stored
+from xinit._dtypes import DTYPES
 
 _TYPES = {
     "word": "unsigned",
@@ -98,7 +99,7 @@ class SourceOps:
 
 def kernel_source(dtype: str, has_table: bool, ndim: int, run_axis: int) -> str:
     """Return a kernel over `ndim` axes, fastest first. `run_axis` counts Philox blocks."""
-    ops, working = SourceOps(), "float64" if dtype == "float64" else "float32"
+    ops, working = SourceOps(), DTYPES[dtype].working
     c0, c1, s0, s1, k0, k1 = (Symbol(ops, name, "word") for name in ("c0", "c1", "s0", "s1", "k0", "k1"))
     reals = [Symbol(ops, name, working) for name in ("step", "center", "low", "high")]
     table, shift = "table" if has_table else None, Symbol(ops, "shift", "int32")

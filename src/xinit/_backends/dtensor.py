@@ -22,7 +22,8 @@ Run = tuple[slice, tuple[int, int]]  # a range of the local tensor, and the glob
 
 class Distributed(Torch):
     def __init__(self, x: Any) -> None:
-        self.local = Torch.of(_local(x))
+        local = _local(x)
+        self.local, self.local_shape = Torch.of(local), local.shape
         super().__init__(self.local.device, fake=not self.local.has_data)
         self.mesh, self.placements = x.device_mesh, x.placements
         if not all(placement.is_replicate() or hasattr(placement, "dim") for placement in self.placements):
@@ -30,8 +31,7 @@ class Distributed(Torch):
                 f"a DTensor with placements {self.placements} is not made of slices of the whole; "
                 "redistribute it to Shard or Replicate"
             )
-        self.local_shape = _local(x).shape
-        if self.has_data and _local(x).numel():
+        if self.has_data and local.numel():
             runs = _runs(self.mesh, self.placements, tuple(x.shape))
             expected = tuple(sum(index.stop - index.start for index, _ in axis) for axis in runs)
             if self.local_shape != expected:
@@ -84,7 +84,7 @@ def _runs(mesh: Any, placements: tuple[Any, ...], shape: Shape) -> list[list[Run
         )
         along = [each if getattr(each, "dim", None) == axis else Replicate() for each in placements]
         held = _local(distribute_tensor(indices, mesh, along, src_data_rank=None)).flatten().numpy(force=True)
-        breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)] * bool(len(held))
+        breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)] if len(held) else []
         result.append(
             [(slice(a, b), (int(held[a]), int(held[b - 1]) + 1)) for a, b in itertools.pairwise(breaks)]
         )

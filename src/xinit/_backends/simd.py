@@ -8,6 +8,7 @@ from llvmlite import binding, ir
 
 from xinit import _sampler as sampler
 from xinit._backends.symbolic import Symbol, stored
+from xinit._dtypes import DTYPES
 from xinit._sampler import WORD_MASK
 
 # Philox blocks in one batch: four registers' worth hides the multiplier's latency, and more would spill.
@@ -131,7 +132,7 @@ def emit_batch(
     k0, k1, s0, s1 = map(ops.word, key)
     blocks = ops.word(block) + Symbol(ops, ir.VectorType(_TYPES["word"], BLOCKS)(list(range(BLOCKS))), "word")
     words = ops.interleave(sampler.philox(ops, (blocks, blocks >> 32, s0, s1), (k0, k1)))
-    reals = [ops.splat(real, "float64" if dtype == "float64" else "float32") for real in reals]
+    reals = [ops.splat(real, DTYPES[dtype].working) for real in reals]
     for n, word in enumerate(words):
         result = stored(ops, sampler.value(ops, word, table, ops.splat(shift, "int32"), reals), dtype)
         code = result.code

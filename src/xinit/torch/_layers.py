@@ -25,7 +25,7 @@ def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def reset_parameters(x: Any, *, rng: Any) -> Any:
-    """The rule that stands for a normalization layer's own reset, which has already run."""
+    """The rule that marks a tensor as left to its normalization layer's own reset."""
     return x
 
 
