@@ -14,8 +14,9 @@ def group(name):
 
 @nox.session
 def lint(session):
-    """Run ruff on all code."""
-    session.install("ruff")
+    """Run ruff on all code, and check the order of the layers."""
+    session.install("ruff", "import-linter")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
 

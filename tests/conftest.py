@@ -10,7 +10,7 @@ import jax
 import pytest
 from libraries import GPU_LIBRARIES, LIBRARIES
 
-from xinit._backends.host import Host
+from xinit._backends.host import HostWriter
 
 # Only the GPU tests leave the CPU.
 jax.config.update("jax_default_device", jax.devices("cpu")[0])
@@ -30,7 +30,7 @@ def has_gpu():
 
 @pytest.fixture(autouse=True)
 def _host_kernels_from_the_first_fill(monkeypatch):
-    monkeypatch.setattr(Host, "patience", 0)
+    monkeypatch.setattr(HostWriter, "patience", 0)
 
 
 @pytest.fixture(params=[*LIBRARIES, *(pytest.param(name, marks=pytest.mark.gpu) for name in GPU_LIBRARIES)])

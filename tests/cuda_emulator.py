@@ -13,7 +13,7 @@ from unittest import mock
 import cupy
 import numpy as np
 
-from xinit._backends import cuda_kernel
+from xinit._kernels.cuda import launch as cuda_kernel
 
 # Each block runs twice: up to the barrier, to fill shared memory, and then to the end.
 SHIM = """

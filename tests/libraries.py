@@ -17,7 +17,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from xinit._backends.host import Host
+from xinit._backends.host import HostWriter
 
 REAL = ["float32", "float64", "float16", "bfloat16"]
 DTYPES = [*REAL, "complex64", "complex128"]
@@ -63,7 +63,7 @@ def on_numpy(init, shape, dtype, rng):
 
 
 def on_numpy_without_kernels(init, shape, dtype, rng):
-    with mock.patch.object(Host, "patience", 2**62):
+    with mock.patch.object(HostWriter, "patience", 2**62):
         return init(np.empty(shape, dtype))
 
 
@@ -113,7 +113,7 @@ LIBRARIES = {
     "numpy-portable": Library(on_numpy_without_kernels),
     "strict": Library(on_strict, ("float32", "float64", "complex64", "complex128")),
     "torch": Library(on_torch("cpu")),
-    "torch-portable": Library(on_torch("cpu", without="_is_plain_memory")),
+    "torch-portable": Library(on_torch("cpu", without="is_plain_memory")),
     "jax": Library(on_jax("cpu", jit=False)),
     "jit": Library(on_jax("cpu", jit=True)),
     "dask": Library(on_dask),

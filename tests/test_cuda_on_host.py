@@ -12,8 +12,8 @@ from libraries import DTYPES, REAL, assert_same_bits
 from test_equal_bits import random_view
 
 import xinit
-from xinit._backends import cuda_kernel
-from xinit._backends.cuda_source import kernel_source
+from xinit._kernels.cuda import launch as cuda_kernel
+from xinit._kernels.cuda.source import kernel_source
 
 
 @pytest.fixture(scope="module")

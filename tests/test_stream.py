@@ -12,8 +12,8 @@ from libraries import DTYPES, REAL, assert_same_bits
 from scipy import stats
 
 import xinit
-from xinit._backends.array_ops import ArrayOps
-from xinit._sampler import philox
+from xinit._kernels.array_ops import ArrayOps
+from xinit._stream.sampler import philox
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
 # From Random123 (Salmon et al., 2011): counter, key, output.

@@ -76,13 +76,13 @@ def installed(tmp_path):
 
 def test_the_cache_follows_the_samplers_source(installed):
     assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent).strip() == digest(1)
-    sampler = installed / "_sampler.py"
+    sampler = installed / "_stream/sampler.py"
     sampler.write_text(sampler.read_text().replace("range(10)", "range(9)"))
     assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent).strip() != digest(1)
 
 
 def test_no_writable_cache(installed):
-    blocker = installed / "_backends" / "__pycache__"  # unlike permissions, a file in the way stops root too
+    blocker = installed / "_kernels/cpu/__pycache__"  # unlike permissions, a file in the way stops root too
     blocker.touch()
     env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
     assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent, env=env).strip() == digest(1)

@@ -4,17 +4,18 @@ import ast
 import inspect
 
 import xinit
-from xinit._forms import SCHEMES
+from xinit._api.forms import SCHEMES
 
 HEADER = """\
 # Generated: python tools/write_stub.py > src/xinit/__init__.pyi
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
-import numpy as np
 from numpy.typing import NDArray
 
-from xinit._gain import Gain
+from xinit._api.gain import Gain
+from xinit._api.schemes import Family, Mode
+from xinit._rng.key import NumPyRng, Rng
 {imports}
 
 __version__: str
@@ -25,19 +26,18 @@ class _Indexable(Protocol):
     def __getitem__(self, index: Any, /) -> Any: ...
 
 _Array = TypeVar("_Array", bound=_Indexable)
-_NumPyRng: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 """
 COMMON = "layout: str | Layout | None = None, shard: Shard | None = None"
 PURE = [
-    ("_Array", "rng: Any = None, {}, xp: None = None, dtype: None = None, device: Any = None", "_Array"),
+    ("_Array", "rng: Rng = None, {}, xp: None = None, dtype: None = None, device: Any = None", "_Array"),
     (
         "Sequence[int]",
-        "rng: _NumPyRng = None, {}, xp: None = None, dtype: Any = None, device: Any = None",
+        "rng: NumPyRng = None, {}, xp: None = None, dtype: Any = None, device: Any = None",
         "NDArray[Any]",
     ),
-    ("Any", "rng: Any = None, {}, xp: Any = None, dtype: Any = None, device: Any = None", "Any"),
+    ("Any", "rng: Rng = None, {}, xp: Any = None, dtype: Any = None, device: Any = None", "Any"),
 ]
-IN_PLACE = [("_Array", "rng: Any = None, {}", "_Array")]
+IN_PLACE = [("_Array", "rng: Rng = None, {}", "_Array")]
 
 
 def declare(form):

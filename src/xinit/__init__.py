@@ -1,15 +1,16 @@
 """Neural-network weight initializers: one seed, the same weights on every array library."""
 
-from xinit import _schemes
-from xinit._forms import SCHEMES as _SCHEMES
-from xinit._forms import both_forms as _both_forms
-from xinit._gain import calculate_gain
-from xinit._key import Key
-from xinit._layout import Layout, fans
-from xinit._rules import keep
-from xinit._schemes import xavier_bound
-from xinit._shard import Shard
-from xinit._tree import describe_tree, init_tree
+from xinit._api import schemes as _schemes
+from xinit._api.forms import SCHEMES as _SCHEMES
+from xinit._api.forms import both_forms as _both_forms
+from xinit._api.gain import calculate_gain
+from xinit._api.schemes import xavier_bound
+from xinit._models.rules import keep
+from xinit._models.tree import describe_tree, init_tree
+from xinit._rng.key import Key
+from xinit._spec.axes import fans
+from xinit._spec.layout import Layout
+from xinit._spec.shard import Shard
 
 __version__ = "0.1.0"
 

@@ -1,63 +1,27 @@
-"""Finds the backend for an object. No library is imported until one of its objects is seen."""
+"""One backend for each array library, and the way to find an object's backend.
 
-from __future__ import annotations
+A backend says where an array lives, and runs a plan there. It gives the plan a builder or a writer,
+and never calls a layer above. No library is imported until one of its objects is seen.
+"""
 
 import importlib
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from xinit._backends.portable import Backend
-
-# Top-level package -> the module and class that serve it. Any other library gets `portable.Backend`.
-BACKENDS = {
-    "numpy": "host.Host",
-    "torch": "torch.Torch",
-    "jax": "jax.Jax",
-    "cupy": "cupy.CuPy",
-    "dask": "dask.Dask",
-}
+from xinit._backends.base import Backend
+from xinit._spec.libraries import LIBRARIES, library_of_class
 
 
 @cache
 def backend_class(library: str) -> type[Backend]:
-    module, _, name = BACKENDS.get(library, "portable.Backend").partition(".")
-    found: type[Backend] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    return found
+    return _load(library if library in LIBRARIES else "portable")
 
 
 def imported_backends() -> list[type[Backend]]:
-    return [backend_class(library) for library in BACKENDS if sys.modules.get(library)]
-
-
-def library_of(value: object) -> str | None:
-    """Return the entry of BACKENDS that defines the class of `value` or one of its bases."""
-    kind: type = type(value)
-    return _library_of_class(kind)
-
-
-@cache
-def _library_of_class(kind: type) -> str | None:
-    packages = (base.__module__.partition(".")[0].replace("jaxlib", "jax") for base in kind.__mro__)
-    return next((package for package in packages if package in BACKENDS), None)
-
-
-def default_layout_of(value: object) -> str | None:
-    """Return the layout that an array or a shape implies, as a tensor and a `torch.Size` do."""
-    library = library_of(value)
-    return backend_class(library).default_layout if library else None
-
-
-def library_of_namespace(xp: Any) -> str:
-    name = (
-        str(getattr(xp, "__name__", type(xp).__module__)).removeprefix("array_api_compat.").partition(".")[0]
-    )
-    if name not in BACKENDS and not hasattr(xp, "empty"):
-        raise TypeError(f"xp must be an array namespace, such as numpy, torch or jax.numpy, got xp={xp!r}")
-    return name
+    return [backend_class(library) for library in LIBRARIES if sys.modules.get(library)]
 
 
 def backend_of(x: Any) -> Backend | None:
@@ -69,7 +33,14 @@ def backend_of(x: Any) -> Backend | None:
 
 @cache
 def _backend_of_class(kind: type) -> type[Backend] | None:
-    if library := _library_of_class(kind):
-        is_array = hasattr(kind, "dtype") and hasattr(kind, "shape") and not issubclass(kind, np.generic)
-        return backend_class(library) if is_array else None
-    return backend_class("") if hasattr(kind, "__array_namespace__") else None
+    library = library_of_class(kind)
+    if library is None:
+        return _load("portable") if hasattr(kind, "__array_namespace__") else None
+    if issubclass(kind, np.generic) or not (hasattr(kind, "dtype") and hasattr(kind, "shape")):
+        return None
+    return _load("dtensor" if hasattr(kind, "placements") else library)
+
+
+def _load(module: str) -> type[Backend]:
+    backend: type[Backend] = importlib.import_module(f"{__name__}.{module}").BACKEND
+    return backend

@@ -1,7 +1,5 @@
 """The backend for PyTorch's DTensor: each rank fills its own pieces, with no communication."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,18 +7,21 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.distributed.tensor import DTensor, Replicate, distribute_tensor
 
-from xinit._arguments import Shape
 from xinit._backends.torch import Torch
 from xinit._plans import Plan
-from xinit._sampler import RawKey
-from xinit._shard import Box
+from xinit._spec.arguments import Shape
+from xinit._spec.shard import Box
+from xinit._stream.sampler import RawKey
 
 Run = tuple[slice, tuple[int, int]]  # a range of the local tensor, and the global (start, stop) that it holds
 
 
 class Distributed(Torch):
+    spans_processes = True
+
     def __init__(self, x: Any) -> None:
         local = _local(x)
         self.local, self.local_shape = Torch.of(local), local.shape
@@ -40,26 +41,24 @@ class Distributed(Torch):
                     f"{expected}; fill to_local() with shard=xinit.Shard(global_shape, offset)"
                 )
 
-    def default_rng(self) -> Any:
-        raise ValueError(
-            "a DTensor needs an rng (or generator) that is the same on every rank, "
-            "and the global generator need not be; pass a seed or an xinit.Key"
-        )
+    @classmethod
+    def of(cls, x: Any) -> Torch:
+        return cls(x)
 
     def require_writable(self, x: Any) -> None:
         self.local.require_writable(_local(x))
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        local = self.local.empty(self.local_shape, plan.dtype)
+        local = torch.empty(self.local_shape, dtype=getattr(torch, plan.dtype.name), device=self.device)
         x = DTensor.from_local(
             local, self.mesh, self.placements, shape=torch.Size(box.shape), stride=Box.of(box.shape).steps
         )
-        self.write(x, plan, box, key)
+        self.fill(x, plan, box, key)
         return x
 
-    def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
+    def fill(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         for local, piece in self.pieces(x, box):
-            self.local.write(local, plan, piece, key)
+            self.local.fill(local, plan, piece, key)
         torch.autograd.graph.increment_version(x)
 
     def pieces(self, x: Any, box: Box) -> Iterator[tuple[Any, Box]]:
@@ -76,16 +75,27 @@ def _local(x: Any) -> Any:
 
 @lru_cache(maxsize=256)
 def _runs(mesh: Any, placements: tuple[Any, ...], shape: Shape) -> list[list[Run]]:
-    """Ask PyTorch which indices of each axis this rank holds, by sharding the indices themselves."""
-    result = []
-    for axis, size in enumerate(shape):
-        indices = torch.arange(size, device="cpu").reshape(
-            [-1 if n == axis else 1 for n in range(len(shape))]
-        )
-        along = [each if getattr(each, "dim", None) == axis else Replicate() for each in placements]
-        held = _local(distribute_tensor(indices, mesh, along, src_data_rank=None)).flatten().numpy(force=True)
-        breaks = [0, *(np.flatnonzero(np.diff(held) != 1) + 1).tolist(), len(held)] if len(held) else []
-        result.append(
-            [(slice(a, b), (int(held[a]), int(held[b - 1]) + 1)) for a, b in itertools.pairwise(breaks)]
-        )
-    return result
+    """Return, for each axis, the runs of consecutive indices that this rank holds."""
+    return [_as_runs(_held_indices(mesh, placements, shape, axis)) for axis in range(len(shape))]
+
+
+def _held_indices(mesh: Any, placements: tuple[Any, ...], shape: Shape, axis: int) -> NDArray[np.int64]:
+    """Ask PyTorch which indices of an axis this rank holds, by sharding the indices themselves."""
+    line = [size if n == axis else 1 for n, size in enumerate(shape)]
+    indices = torch.arange(shape[axis], device="cpu").reshape(line)
+    along = [each if getattr(each, "dim", None) == axis else Replicate() for each in placements]
+    held = _local(distribute_tensor(indices, mesh, along, src_data_rank=None))
+    return np.asarray(held.flatten().numpy(force=True))
+
+
+def _as_runs(indices: NDArray[np.int64]) -> list[Run]:
+    if not len(indices):
+        return []
+    jumps = (np.flatnonzero(np.diff(indices) != 1) + 1).tolist()
+    return [
+        (slice(start, stop), (int(indices[start]), int(indices[stop - 1]) + 1))
+        for start, stop in itertools.pairwise([0, *jumps, len(indices)])
+    ]
+
+
+BACKEND = Distributed

@@ -1,6 +1,4 @@
-"""The backend for host memory: NumPy arrays, and the views that other backends take of theirs."""
-
-from __future__ import annotations
+"""The writer for host memory: NumPy arrays, and the views that other backends take of theirs."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -8,68 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from xinit._backends import threads
-from xinit._backends.portable import Backend, require_distinct_elements
-from xinit._distributions import Distribution
-from xinit._dtypes import DType
-from xinit._plans import Plan
-from xinit._sampler import WORD_MASK, RawKey
-from xinit._shard import Box
+from xinit._backends.standard import StandardWriter
+from xinit._kernels.cpu import threads
+from xinit._spec.dtypes import DType
+from xinit._spec.shard import Box
+from xinit._stream.distributions import Distribution
+from xinit._stream.sampler import RawKey
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
 CACHE_TILE = 1 << 17  # elements: a scratch array that stays in a core's own cache
 
 
-class Host(Backend):
+class HostWriter(StandardWriter):
     # Loading a kernel takes as long as many small fills. The first ones, which give the same bits,
     # use array operations until they have spent this many elements.
     patience = 1 << 20
     slices_are_views = True
 
-    def __init__(self, byteorder: Any = "=") -> None:
-        super().__init__(np)
-        self.byteorder = byteorder
-
-    @classmethod
-    def of(cls, x: Any) -> Backend:
-        return HOST if x.dtype.isnative else cls(x.dtype.byteorder)
-
-    @classmethod
-    def on(cls, device: Any, xp: Any = None) -> Backend:
-        if device is not None and str(device) != "cpu":
-            raise ValueError(f"NumPy has no device {device!r}; name the library that has it with xp=")
-        return HOST
-
-    @staticmethod
-    def key_words(rng: Any) -> tuple[int, ...] | None:
-        source = getattr(rng, "bit_generator", rng)
-        if isinstance(source, np.random.BitGenerator):
-            return source.random_raw() & WORD_MASK, source.random_raw() & WORD_MASK  # some give only 32 bits
-        if isinstance(source, np.random.RandomState):
-            return tuple(source.randint(2**32, size=2, dtype=np.uint32).tolist())
-        if isinstance(source, np.random.SeedSequence):
-            return tuple(source.generate_state(2).tolist())
-        return None
-
-    def require_writable(self, x: Any) -> None:
-        flags = x.flags
-        if not flags.forc:
-            require_distinct_elements(x.shape, x.strides, x.itemsize)
-        if not flags.writeable:
-            raise ValueError("the array is read-only; fill a copy, or use the form without the underscore")
-
-    def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        x = np.empty(box.shape, self.native(plan.dtype).newbyteorder(self.byteorder))
-        plan.write(self, x, box, key)
-        return x
-
-    def write(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
-        plan.write(self, np.asarray(x), box, key)  # subclasses change what indexing means
-
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        if Host.patience > 0:
-            Host.patience -= x.size + self.tile
-            if Host.patience > 0:
+        if HostWriter.patience > 0:
+            HostWriter.patience -= x.size + self.tile
+            if HostWriter.patience > 0:
                 with np.errstate(under="ignore"):
                     return super().sample(x, distribution, box, key)
         fill = _kernels().fill
@@ -104,7 +61,7 @@ class Host(Backend):
         threads.for_each(tiles, work)
 
 
-HOST = Host()
+HOST = HostWriter(np)
 
 
 def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
@@ -127,7 +84,7 @@ def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKe
 
 @cache
 def _kernels() -> Any:
-    from xinit._backends import host_kernel
+    from xinit._kernels.cpu import kernel as host_kernel
 
     return host_kernel
 

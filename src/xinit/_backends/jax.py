@@ -1,7 +1,5 @@
 """The backend for JAX: host kernels when eager on the CPU, and traced operations otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -10,28 +8,28 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
-from xinit._backends import jax_ops, jax_sharding
+from xinit._backends import jax_sharding
+from xinit._backends.base import Backend
 from xinit._backends.host import HOST
-from xinit._backends.portable import Backend
-from xinit._distributions import Distribution
-from xinit._dtypes import DType
+from xinit._backends.standard import StandardBuilder
+from xinit._kernels import jax_ops
 from xinit._plans import Plan
-from xinit._sampler import RawKey, philox
-from xinit._shard import Box
-
-with jax.core.eval_context():
-    _EAGER = get_opaque_trace_state()
+from xinit._rng.jax import ADAPTER
+from xinit._spec.dtypes import DType
+from xinit._spec.shard import Box
+from xinit._stream.distributions import Distribution
+from xinit._stream.sampler import RawKey
+from xinit._upstream.jax import is_eager
 
 
 class Jax(Backend):
-    immutable = True
+    xp = jnp
+    adapter = ADAPTER
 
-    def __init__(self, sharding: Any = None) -> None:
-        super().__init__(jnp)
+    def __init__(self, sharding: Any) -> None:
         self.sharding = sharding  # None leaves the placement to JAX
 
     @classmethod
@@ -54,36 +52,9 @@ class Jax(Backend):
         return cls(device)
 
     @staticmethod
-    def key_words(rng: Any) -> Any:
-        if not isinstance(rng, jax.Array):
-            return None
-        with jax.ensure_compile_time_eval():
-            words = jax.random.key_data(rng) if jnp.issubdtype(rng.dtype, jax.dtypes.prng_key) else rng
-            if words.dtype != np.uint32 or words.shape not in ((2,), (4,)):
-                raise TypeError(
-                    f"rng is a {rng.dtype} array of shape {rng.shape}, not one key of two or four words; "
-                    "make one with jax.random.key, and map over a batch of keys with jax.vmap"
-                )
-            if len(words) == 4:
-                words = _compress(words)
-        return words if isinstance(words, jax.core.Tracer) else tuple(words.tolist())
-
-    @staticmethod
-    def device_of_rng(rng: Any) -> Any:
-        if _is_eager() and isinstance(rng, jax.Array) and rng.committed and len(rng.devices()) == 1:
-            return next(iter(rng.devices()))
-        return None
-
-    @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
         with jax.ensure_compile_time_eval(), jax.enable_x64(True):
             return np.asarray(function(jnp.asarray(points)))
-
-    def default_rng(self) -> Any:
-        raise ValueError("JAX has no global generator; pass rng=jax.random.key(seed), an int or an xinit.Key")
-
-    def accept(self, key: RawKey) -> RawKey:
-        return key if isinstance(key.words, jax.core.Tracer) else key.on_host()
 
     def require_dtype(self, dtype: DType) -> None:
         if dtype.part == "float64" and not jax.config.jax_enable_x64:
@@ -92,13 +63,13 @@ class Jax(Backend):
             )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        sharding, is_eager = self.sharding, _is_eager()
-        if is_eager and isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
+        sharding, eager = self.sharding, is_eager()
+        if eager and isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
             sharding = sharding.update(mesh=jax.sharding.get_mesh())
-        if not (is_eager and _is_on_cpu(sharding)):
+        if not (eager and _is_on_cpu(sharding)):
             words = np.array(key.words, np.uint32) if type(key.words) is tuple else key.words
             key = RawKey(words, np.array(key.stream, np.uint32))
-            return jax_sharding.compute(_Build(plan, box), key, sharding, is_eager=is_eager)
+            return jax_sharding.compute(_Build(plan, box), key, sharding, is_eager=eager)
         if sharding is None:
             return jax.device_put(_on_host(plan, box, key), may_alias=True)
         fill = cache(lambda piece: _on_host(plan, piece, key))  # replicas share one fill
@@ -106,23 +77,15 @@ class Jax(Backend):
         def shard(index: tuple[slice, ...]) -> Any:
             return fill(box.piece([part.indices(n)[:2] for part, n in zip(index, box.shape, strict=True)]))
 
-        return jax.make_array_from_callback(box.shape, sharding, shard, dtype=self.native(plan.dtype))
+        return jax.make_array_from_callback(box.shape, sharding, shard, dtype=HOST.native(plan.dtype))
 
+
+class JaxBuilder(StandardBuilder):
     def draw(self, distribution: Distribution, box: Box, key: RawKey) -> Any:
         return jax_ops.sample(distribution, box, key).astype(self.native(distribution.dtype))
 
     def add_at(self, x: Any, index: tuple[slice, ...], values: Any) -> Any:
         return x.at[index].add(values)
-
-
-@jax.jit  # type: ignore[untyped-decorator]
-def _compress(words: Any) -> Any:
-    """Hash a four-word key into two. A plain XOR would send every `rbg` seed to zero."""
-    return jnp.stack(philox(jax_ops.OPS, words, jnp.zeros(2, np.uint32))[:2])
-
-
-def _is_eager() -> bool:
-    return bool(get_opaque_trace_state() == _EAGER)
 
 
 def _is_on_cpu(sharding: Any) -> bool:
@@ -156,5 +119,8 @@ class _Build:
             jax.numpy_rank_promotion("allow"),
             jax.numpy_dtype_promotion("standard"),
         ):
-            x = self.plan.build(Jax(), self.box, key)
+            x = self.plan.build(JaxBuilder(jnp), self.box, key)
         return jax_sharding.unsplit(x, self.plan.coupled)
+
+
+BACKEND = Jax

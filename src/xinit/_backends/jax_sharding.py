@@ -10,20 +10,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
-from jax.extend.core import Primitive
-from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec, use_abstract_mesh
 
-from xinit._sampler import RawKey
+from xinit._stream.sampler import RawKey
+from xinit._upstream.jax import custom_vmap, off_mesh
 
 Build = Callable[[RawKey], Any]
-
-# The identity, but with no mesh in the type of its result.
-_off_mesh = Primitive("xinit_off_mesh")
-_off_mesh.def_impl(lambda x: x)
-_off_mesh.def_abstract_eval(lambda x: jax.core.ShapedArray(x.shape, x.dtype))
-mlir.register_lowering(_off_mesh, lambda context, x: [x])
 
 
 def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
@@ -36,7 +28,7 @@ def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
 
     def unpinned(words: Any) -> Any:
         with use_abstract_mesh(AbstractMesh((), ())):
-            return _compiled(None)(build, None, RawKey(_off_mesh.bind(words), stream))
+            return _compiled(None)(build, None, RawKey(off_mesh(words), stream))
 
     def pinned(words: Any) -> Any:
         return _compiled(None)(build, NamedSharding(mesh, PartitionSpec()), RawKey(words, stream))

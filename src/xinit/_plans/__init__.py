@@ -1,17 +1,14 @@
-"""Plans: checked descriptions of a whole weight that can produce any box of it on any backend."""
-
-from __future__ import annotations
+"""Plans: checked descriptions of a whole weight that can produce any box of it in any library."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
-if TYPE_CHECKING:
-    from xinit._backends.portable import Backend
-    from xinit._dtypes import DType
-    from xinit._layout import Axes
-    from xinit._sampler import RawKey
-    from xinit._shard import Box
+from xinit._plans.primitives import Builder, Writer
+from xinit._spec.axes import Axes
+from xinit._spec.dtypes import DType
+from xinit._spec.shard import Box
+from xinit._stream.sampler import RawKey
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,10 @@ class Plan(ABC):
 
     dtype: DType
     axes: Axes | None  # None if the layout plays no part
-    random: ClassVar[bool] = True
+
+    @property
+    def is_random(self) -> bool:
+        return True
 
     @property
     def stds(self) -> list[float]:
@@ -33,9 +33,9 @@ class Plan(ABC):
         return []
 
     @abstractmethod
-    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
+    def build(self, builder: Builder, box: Box, key: RawKey) -> Any:
         """Return the values of `box` as a new array."""
 
-    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
+    def write(self, writer: Writer, x: Any, box: Box, key: RawKey) -> None:
         """Store the values of `box` in `x`."""
-        x[...] = self.build(backend, box, key)
+        x[...] = self.build(writer, box, key)

@@ -1,22 +1,18 @@
 """The identity matrix of each layer in a weight."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xinit._layout import Axes
 from xinit._plans import Plan
-from xinit._shard import Box
-
-if TYPE_CHECKING:
-    from xinit._backends.portable import Backend
-    from xinit._sampler import RawKey
+from xinit._plans.primitives import Builder, Writer
+from xinit._spec.axes import Axes
+from xinit._spec.shard import Box
+from xinit._stream.sampler import RawKey
 
 
 @dataclass(frozen=True)
@@ -25,17 +21,20 @@ class Eye(Plan):
 
     axes: Axes
     gain: float
-    random = False
 
-    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
-        inputs, outputs = map(backend.asarray, _ranks(self.axes, box))
-        gain = backend.xp.full((), self.gain, dtype=backend.native(self.dtype), device=backend.device)
-        return backend.keep_where(backend.xp.broadcast_to(inputs == outputs, box.shape), gain)
+    @property
+    def is_random(self) -> bool:
+        return False
 
-    def write(self, backend: Backend, x: Any, box: Box, key: RawKey) -> None:
-        backend.set_all(x, 0.0)
-        for tile in self._tiles_on_diagonal(box, backend.tile):
-            x[tile.index_in(box)] = self.build(backend, tile, key)
+    def build(self, builder: Builder, box: Box, key: RawKey) -> Any:
+        inputs, outputs = map(builder.asarray, _ranks(self.axes, box))
+        gain = builder.xp.full((), self.gain, dtype=builder.native(self.dtype), device=builder.device)
+        return builder.keep_where(builder.xp.broadcast_to(inputs == outputs, box.shape), gain)
+
+    def write(self, writer: Writer, x: Any, box: Box, key: RawKey) -> None:
+        writer.set_all(x, 0.0)
+        for tile in self._tiles_on_diagonal(box, writer.tile):
+            x[tile.index_in(box)] = self.build(writer, tile, key)
 
     def _tiles_on_diagonal(self, box: Box, limit: int) -> Iterator[Box]:
         """Split the box down to `limit` elements, and skip the parts that the diagonal misses."""

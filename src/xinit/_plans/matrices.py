@@ -1,20 +1,15 @@
 """A weight seen as a stack of (outputs, inputs) matrices, one for each layer that it holds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from xinit._layout import Axes
-from xinit._shard import Box
-
-if TYPE_CHECKING:
-    from xinit._backends.portable import Backend
+from xinit._spec.axes import Axes, Groups
+from xinit._spec.shard import Box
 
 
 def map_matrices(
-    backend: Backend,
+    xp: Any,
     axes: Axes,
     box: Box,
     coupled: list[int],
@@ -25,31 +20,41 @@ def map_matrices(
 
     `transform` sees the whole of each `coupled` axis, and only the groups that `box` touches.
     """
-    xp, grouped = backend.xp, axes.grouped
-    # Splitting the grouped axis into (count, size) makes the groups one more stack axis.
-    roles = axes.roles[:grouped] + "b" + axes.roles[grouped:]
-    stack, outputs, inputs = (
-        [n for n, role in enumerate(roles) if role in side] for side in ("b", "o", "ir")
-    )
-    order = (*stack, *outputs, *inputs)
-
     results = []
-    for start, stop, size in axes.groups:
-        part = cover = box.cut(grouped, start, stop)
-        if not part.size:
-            continue
-        for axis in coupled:
-            cover = cover.along(axis, 0, axes.shape[axis])
-        count = 1
-        if grouped in coupled:
-            first = part.offset[grouped] - (part.offset[grouped] - start) % size
-            count = math.ceil((part.offset[grouped] + part.shape[grouped] - first) / size)
-            cover = cover.along(grouped, first, first + count * size)
-        split = (*cover.shape[:grouped], count, cover.shape[grouped] // count, *cover.shape[grouped + 1 :])
+    for groups in axes.groups:
+        part = box.cut(axes.grouped, groups.start, groups.stop)
+        if part.size:
+            cover, count = _cover(axes, groups, part, coupled)
+            x = _transform_matrices(xp, axes, source(cover), count, transform)
+            results.append(x[part.index_in(cover)])
+    return results[0] if len(results) == 1 else xp.concat(results, axis=axes.grouped)
 
-        x = xp.permute_dims(xp.reshape(source(cover), split), order)
-        sides = (math.prod(split[axis] for axis in side) for side in (outputs, inputs))
-        x = xp.reshape(transform(xp.reshape(x, (-1, *sides))), x.shape)
-        x = xp.reshape(xp.permute_dims(x, tuple(map(order.index, range(len(order))))), cover.shape)
-        results.append(x[part.index_in(cover)])
-    return results[0] if len(results) == 1 else xp.concat(results, axis=grouped)
+
+def _cover(axes: Axes, groups: Groups, part: Box, coupled: list[int]) -> tuple[Box, int]:
+    """Widen `part` to all that it depends on. Also return into how many groups to split the result."""
+    cover = part
+    for axis in coupled:
+        cover = cover.along(axis, 0, axes.shape[axis])
+    if axes.grouped not in coupled:
+        return cover, 1
+    start = part.offset[axes.grouped]
+    stop = start + part.shape[axes.grouped]
+    start -= (start - groups.start) % groups.size
+    count = math.ceil((stop - start) / groups.size)
+    return cover.along(axes.grouped, start, start + count * groups.size), count
+
+
+def _transform_matrices(xp: Any, axes: Axes, x: Any, count: int, transform: Callable[[Any], Any]) -> Any:
+    shape, grouped = x.shape, axes.grouped
+    # Splitting the grouped axis into (count, size) makes the groups one more stack axis.
+    split = axes._replace(
+        shape=(*shape[:grouped], count, shape[grouped] // count, *shape[grouped + 1 :]),
+        roles=axes.roles[:grouped] + "b" + axes.roles[grouped:],
+    )
+    order = (*split.having("b"), *split.having("o"), *split.having("ir"))
+    undo_order = tuple(order.index(axis) for axis in range(len(order)))
+
+    x = xp.permute_dims(xp.reshape(x, split.shape), order)
+    matrices = xp.reshape(x, (-1, split.size_of("o"), split.size_of("ir")))
+    x = xp.reshape(transform(matrices), x.shape)
+    return xp.reshape(xp.permute_dims(x, undo_order), shape)

@@ -1,21 +1,17 @@
 """Haar-distributed orthogonal and unitary weights, written on the Array API."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from xinit._distributions import normal
-from xinit._layout import Axes
 from xinit._plans import Plan
 from xinit._plans.matrices import map_matrices
-from xinit._shard import Box
-
-if TYPE_CHECKING:
-    from xinit._backends.portable import Backend
-    from xinit._sampler import RawKey
+from xinit._plans.primitives import Builder
+from xinit._spec.axes import Axes
+from xinit._spec.shard import Box
+from xinit._stream.distributions import normal
+from xinit._stream.sampler import RawKey
 
 _normal = cache(normal)
 
@@ -31,38 +27,38 @@ class Orthogonal(Plan):
 
     @property
     def stds(self) -> list[float]:
-        taps = math.prod(self.axes.shape[axis] for axis in self.axes.having("r")) or 1
+        taps = self.axes.size_of("r") or 1
         fans = map(self.axes.fans, self.axes.groups)
         return [self.gain / math.sqrt(max(fan_in, fan_out // taps, 1)) for fan_in, fan_out in fans]
 
-    def build(self, backend: Backend, box: Box, key: RawKey) -> Any:
-        xp, gaussian = backend.xp, _normal(backend.product_dtype(self.dtype), 0.0, 1.0)
+    def build(self, builder: Builder, box: Box, key: RawKey) -> Any:
+        xp, gaussian = builder.xp, _normal(builder.product_dtype(self.dtype), 0.0, 1.0)
         # A square matrix keeps its axis order, so that "oi" and "io" give the same values.
         outputs_first = self.axes.roles.lstrip("b").startswith("o")
 
         def orthogonalize(x: Any) -> Any:
             tall = outputs_first if x.shape[1] == x.shape[2] else x.shape[1] > x.shape[2]
-            return stewart(backend, x, self.gain) if tall else stewart(backend, x.mT, self.gain).mT
+            return stewart(builder, x, self.gain) if tall else stewart(builder, x.mT, self.gain).mT
 
         x = map_matrices(
-            backend,
+            xp,
             self.axes,
             box,
             self.coupled,
-            lambda cover: backend.draw(gaussian, cover, key),
+            lambda cover: builder.draw(gaussian, cover, key),
             orthogonalize,
         )
-        return xp.astype(x, backend.native(self.dtype), copy=False)
+        return xp.astype(x, builder.native(self.dtype), copy=False)
 
 
-def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
+def stewart(builder: Builder, gaussians: Any, gain: float) -> Any:
     """Turn a stack of tall Gaussian matrices into ones with orthogonal columns of norm `gain`.
 
     In a QR factorization each Householder reflection comes from a fresh Gaussian vector, so the
     factorization can be skipped (Stewart, 1980). Blocks of reflections act as matrix products.
     """
-    xp, (_, rows, columns) = backend.xp, gaussians.shape
-    like = {"dtype": gaussians.dtype, "device": backend.device}
+    xp, (_, rows, columns) = builder.xp, gaussians.shape
+    like = {"dtype": gaussians.dtype, "device": builder.device}
     is_complex = xp.isdtype(gaussians.dtype, "complex floating")
 
     def adjoint(x: Any) -> Any:
@@ -88,8 +84,8 @@ def stewart(backend: Backend, gaussians: Any, gain: float) -> Any:
         inverse = xp.linalg.inv(xp.triu(gram) - eye * gram / 2)
         overlaps = [adjoint(head) @ -phases] + ([] if q is None else [adjoint(tail) @ q])
         product = vectors @ (-inverse @ xp.concat(overlaps, axis=2))
-        product = backend.add_at(product, (slice(None), slice(width), slice(width)), -phases)
+        product = builder.add_at(product, (slice(None), slice(width), slice(width)), -phases)
         if q is not None:
-            product = backend.add_at(product, (slice(None), slice(width, None), slice(width, None)), q)
+            product = builder.add_at(product, (slice(None), slice(width, None), slice(width, None)), q)
         q = product
     return q if gain == 1 else q * gain

@@ -7,11 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 
 import xinit
-from xinit._containers import without_wrappers
-from xinit._layout import Layout
-from xinit._rules import Rule
+from xinit._models.containers import without_wrappers
+from xinit._models.rules import Rule
+from xinit._spec.layout import Layout
+from xinit._upstream.torch import Convolution, NormWithStatistics, own_layers
 
-NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase)
+NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, NormWithStatistics)
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 
 
@@ -19,7 +20,7 @@ def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield every layer under each of its names, as a prefix that has no wrappers in it."""
     yield without_wrappers(prefix), module
     is_wrapper = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
-    for name, child in module._modules.items():  # `named_children` skips a shared layer's later names
+    for name, child in own_layers(module).items():
         if child is not None:
             yield from named_layers(child, prefix if is_wrapper else f"{prefix}{name}.")
 
@@ -39,7 +40,7 @@ def default_rule(layer: Any, name: str, weights: Rule) -> Rule | None:
     has_biases = (
         nn.Linear,
         nn.Bilinear,
-        nn.modules.conv._ConvNd,
+        Convolution,
         nn.MultiheadAttention,
         nn.RNNBase,
         nn.RNNCellBase,
@@ -64,9 +65,9 @@ def layout_of(layer: Any, name: str) -> Layout | None:
             return Layout("oi")
         case nn.Bilinear(), "weight":
             return Layout("oii")
-        case nn.modules.conv._ConvNd(transposed=True), "weight":
+        case Convolution(transposed=True), "weight":
             return Layout("io...", in_groups=layer.groups)
-        case nn.modules.conv._ConvNd(), "weight":
+        case Convolution(), "weight":
             return Layout("oi...", groups=layer.groups)
         case nn.MultiheadAttention(), "in_proj_weight":
             return Layout("oi", groups=3)

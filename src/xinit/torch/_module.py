@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 import xinit
-from xinit._backends.torch import Torch
-from xinit._dtypes import is_floating
-from xinit._report import table
-from xinit._rules import Rule, Rules, Step, keep, plan_step, with_keys
-from xinit._shard import Box
+from xinit._backends import backend_of
+from xinit._models.report import table
+from xinit._models.rules import Rule, Rules, Step, keep, plan_step, with_keys
+from xinit._spec.dtypes import is_floating
+from xinit._spec.shard import Box
 from xinit.torch._layers import (
     EMBEDDINGS,
     NORMS,
@@ -74,7 +74,7 @@ def init_module(
     with torch.no_grad():
         for step, key in with_keys(steps, rng, progress):
             if step.job:
-                step.job.write(step.x, key)
+                step.job.fill(step.x, key)
             else:
                 step.x.copy_(torch.as_tensor(step.call(step.x.detach(), key), device=step.x.device))
         for layer, tensors in work.resets:
@@ -165,5 +165,5 @@ def _step(x: Any, uses: list[Use], rule: Rule | None, weights: Rule) -> Step:
 
 
 def _zero_row(x: Any, row: int) -> None:
-    for local, box in Torch.of(x).pieces(x, Box.of(tuple(x.shape))):
+    for local, box in backend_of(x).pieces(x, Box.of(tuple(x.shape))):
         local[box.cut(0, row, row + 1).index_in(box)] = 0

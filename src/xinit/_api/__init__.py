@@ -1,0 +1,1 @@
+"""The initializers that users call on one array."""

@@ -1,0 +1,71 @@
+"""The pure and the in-place form of an initializer, both made from its scheme."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from xinit._api.docstrings import docstring
+from xinit._api.jobs import Scheme, destination, prepare
+from xinit._backends import backend_of
+from xinit._backends.base import require_writable
+from xinit._rng.key import Rng
+from xinit._spec.layout import Layout
+from xinit._spec.libraries import default_layout_of
+from xinit._spec.shard import Shard
+
+Initializer = Callable[..., Any]
+
+SCHEMES: dict[Initializer, Scheme] = {}
+
+
+def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
+    def pure(
+        x: Any,
+        *args: Any,
+        rng: Rng = None,
+        layout: str | Layout | None = None,
+        shard: Shard | None = None,
+        xp: Any = None,
+        dtype: Any = None,
+        device: Any = None,
+        **params: Any,
+    ) -> Any:
+        layout = default_layout_of(x) if layout is None else layout  # whatever `xp` is
+        job = prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard)
+        return job.create(rng)
+
+    def in_place(
+        x: Any,
+        *args: Any,
+        rng: Rng = None,
+        layout: str | Layout | None = None,
+        shard: Shard | None = None,
+        **params: Any,
+    ) -> Any:
+        backend = backend_of(x)
+        if backend is None:
+            raise TypeError(
+                f"{scheme.__name__}_ fills an array in place, but got a {type(x).__name__}; "
+                f"for a shape use {scheme.__name__}"
+            )
+        if params and (overrides := params.keys() & {"xp", "dtype", "device"}):
+            raise TypeError(
+                f"{scheme.__name__}_ fills x as it is; for {min(overrides)}= use {scheme.__name__}"
+            )
+        require_writable(backend, x)
+        prepare(scheme, backend, x.shape, backend.dtype_of(x), args, params, layout, shard).fill(x, rng)
+        return x
+
+    return _publish(pure, scheme, scheme.__name__), _publish(in_place, scheme, scheme.__name__ + "_")
+
+
+def _publish(form: Initializer, scheme: Scheme, name: str) -> Initializer:
+    """Give a form the name, signature and docstring that `help` and `pickle` look for."""
+    x, _, *keywords, _ = inspect.signature(form).parameters.values()
+    _, *own = inspect.signature(scheme).parameters.values()
+    form.__signature__ = inspect.Signature([x, *own, *keywords])  # type: ignore[attr-defined]
+    form.__name__ = form.__qualname__ = name
+    form.__module__ = "xinit"
+    form.__doc__ = docstring(scheme, inspect.signature(form), in_place=name.endswith("_"))
+    SCHEMES[form] = scheme
+    return form

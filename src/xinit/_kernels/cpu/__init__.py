@@ -1,0 +1,1 @@
+"""The kernel for host memory, and the threads that run it."""

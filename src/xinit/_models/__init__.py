@@ -1,0 +1,1 @@
+"""Whole models: rules, and the one planner that applies them."""

@@ -1,0 +1,36 @@
+"""Names the library that an object comes from, without importing any."""
+
+from functools import cache
+from typing import Any
+
+# Each has a backend of its own. Any other Array API library shares the portable one.
+LIBRARIES = ("numpy", "torch", "jax", "cupy", "dask")
+PYTORCH_LAYOUT = "oi..."
+
+
+def library_of(value: object) -> str | None:
+    """Return the one of LIBRARIES that defines the class of `value`, or one of its bases."""
+    kind: type = type(value)
+    return library_of_class(kind)
+
+
+@cache
+def library_of_class(kind: type) -> str | None:
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0].replace("jaxlib", "jax")
+        if package in LIBRARIES:
+            return package
+    return None
+
+
+def library_of_namespace(xp: Any) -> str:
+    module: str = getattr(xp, "__name__", type(xp).__module__)
+    package = module.removeprefix("array_api_compat.").partition(".")[0]
+    if package not in LIBRARIES and not hasattr(xp, "empty"):
+        raise TypeError(f"xp must be an array namespace, such as numpy, torch or jax.numpy, got xp={xp!r}")
+    return package
+
+
+def default_layout_of(value: object) -> str | None:
+    """Return the layout that an array or a shape implies. Only PyTorch has one convention."""
+    return PYTORCH_LAYOUT if library_of(value) == "torch" else None

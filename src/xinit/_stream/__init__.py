@@ -1,0 +1,1 @@
+"""The definition of the values: from a key and an index to a number (docs/stream.md)."""

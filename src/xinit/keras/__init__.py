@@ -1,0 +1,5 @@
+"""xinit's initializers for Keras 3."""
+
+from xinit.keras._initializer import Initializer
+
+__all__ = ["Initializer"]
