@@ -45,7 +45,8 @@ def init_tree(
         step.name: step.job.create(key) if step.job else step.call(step.x, key)
         for step, key in with_keys([step for step in steps if step.rule is not keep], rng, progress)
     }
-    return map_leaves(tree, lambda name, x: new.get(name, x) if backend_of(x) else x)
+    result: Tree = map_leaves(tree, lambda name, x: new.get(name, x) if backend_of(x) else x)
+    return result
 
 
 def describe_tree(tree: Any, rules: Mapping[str, Rule]) -> str:

@@ -8,6 +8,7 @@ from torch import nn
 
 import xinit
 from xinit._backends import backend_of
+from xinit._backends.torch import Torch
 from xinit._models.report import table
 from xinit._models.rules import Rule, Rules, Step, keep, plan_step, with_keys
 from xinit._spec.dtypes import is_floating
@@ -165,5 +166,7 @@ def _step(x: Any, uses: list[Use], rule: Rule | None, weights: Rule) -> Step:
 
 
 def _zero_row(x: Any, row: int) -> None:
-    for local, box in backend_of(x).pieces(x, Box.of(tuple(x.shape))):
+    backend = backend_of(x)
+    assert isinstance(backend, Torch)
+    for local, box in backend.pieces(x, Box.of(tuple(x.shape))):
         local[box.cut(0, row, row + 1).index_in(box)] = 0
