@@ -1,7 +1,6 @@
 """Any xinit initializer as a Keras 3 initializer."""
 
 import dataclasses
-import importlib
 import inspect
 import json
 import random
@@ -15,20 +14,19 @@ from xinit._api.forms import SCHEMES
 from xinit._api.gain import as_gain
 from xinit._spec.arguments import choice
 from xinit._spec.layout import Layout, Roles, roles_from_axes
-
-_NAMESPACES = {"jax": "jax.numpy", "torch": "torch"}
+from xinit.keras._tensors import draw, saveable
 
 
 # EinsumDense, and so attention, tells only a VarianceScaling which axes are inputs and outputs.
-@keras.saving.register_keras_serializable("xinit")
+@saveable
 class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
     """Wraps the xinit initializer called `name`, with its `params`.
 
     Parameters
     ----------
     seed
-        An int gives the same values on every call, as in Keras. With None, each call gives new
-        ones, which follow ``keras.utils.set_random_seed``.
+        An int gives the same values on every call, as in Keras. With a ``SeedGenerator`` each call
+        gives new ones, as it does with None, which follows ``keras.utils.set_random_seed``.
     layout
         By default ``"...io"``, or what ``EinsumDense`` passes as `input_axes` and `output_axes`.
 
@@ -42,7 +40,7 @@ class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
         self,
         name: str,
         *,
-        seed: int | None = None,
+        seed: Any = None,
         layout: str | Layout | None = None,
         input_axes: Sequence[int] | None = None,
         output_axes: Sequence[int] | None = None,
@@ -53,30 +51,24 @@ class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
         inspect.signature(SCHEMES[getattr(xinit, self.name)]).bind(None, **params)
         if callable(params.get("gain")):
             params["gain"] = as_gain(params["gain"])  # a function could not be saved
-        self.seed, self.params = _as_saved(seed), _as_saved(params)
+        if isinstance(seed, dict):
+            seed = keras.saving.deserialize_keras_object(seed)
+        self.seed = seed if isinstance(seed, keras.random.SeedGenerator) else _as_saved(seed)
+        self.params = _as_saved(params)
         self.layout, self.input_axes, self.output_axes = layout, input_axes, output_axes
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> Any:
         layout: str | Roles | None = self.layout
         if layout is None and self.input_axes is not None and self.output_axes is not None:
             layout = roles_from_axes(shape, self.input_axes, self.output_axes)
-        dtype = keras.backend.standardize_dtype(dtype)
-        # Keras narrows float64 for the backends that lack it.
-        library = "numpy" if dtype == "float64" else _NAMESPACES.get(keras.backend.backend(), "numpy")
-        x = getattr(xinit, self.name)(
-            tuple(shape),
-            rng=random.getrandbits(64) if self.seed is None else self.seed,
-            layout=layout or "...io",
-            xp=importlib.import_module(library),
-            dtype=dtype,
-            **self.params,
-        )
-        return keras.ops.convert_to_tensor(x)
+        seed = random.getrandbits(64) if self.seed is None else self.seed
+        return draw(getattr(xinit, self.name), shape, dtype, seed, layout=layout or "...io", **self.params)
 
     def get_config(self) -> dict[str, Any]:
         layout = dataclasses.asdict(self.layout) if isinstance(self.layout, Layout) else self.layout
         axes = {"layout": layout, "input_axes": self.input_axes, "output_axes": self.output_axes}
-        return {"name": self.name, "seed": self.seed, **_as_saved(axes), **self.params}
+        seed = keras.saving.serialize_keras_object(self.seed)
+        return {"name": self.name, "seed": seed, **_as_saved(axes), **self.params}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Initializer":
