@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -10,8 +11,6 @@ from benchmarks.timing import best_time
 
 ONE_THREAD = {"XINIT_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 NO_AVX512 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "",
     "ATEN_CPU_CAPABILITY": "avx2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
@@ -26,10 +25,11 @@ def run(source, env=None):
 def processors():
     """In place, float32, 4096×4096, in ns per element. randompack has no switch for AVX-512."""
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
+    avx2 = "from xinit._backends import host; host.HOST.loader = host.Loader(blocks=32);"
     headline = "import json, benchmarks.arrays as a; print(json.dumps(list(a.headline())))"
     for setting, source, env in [
         ("one core", pin + headline, ONE_THREAD),
-        ("AVX-512 off", headline, NO_AVX512),
+        ("AVX-512 off", avx2 + headline, NO_AVX512),
     ]:
         for row in json.loads(run(source, env)):
             yield row | {"case": f"{row['case'].split()[0]}, {setting}"}
@@ -51,10 +51,14 @@ def resources():
             "unit": "ms",
         }
 
+    for call in "uniform(1 << 21)", "normal(1 << 21)", "normal(1 << 21, dtype='float16')":
+        source = f"import timeit, xinit; print(timeit.timeit(lambda: xinit.{call}, number=1))"
+        seconds = statistics.median(float(run(source)) for _ in range(5))
+        yield {"case": f"first large fill: {call}", "value": seconds * 1e3, "unit": "ms"}
+
     for order in "CF":
         for rows, mib in [(1024, 16), (65536, 1024)]:
             fill = f"import numpy, xinit; xinit.xavier_normal_(numpy.ones(({rows}, 4096), 'f4', '{order}'))"
-            peak_mib(fill)  # compiling into a cold cache takes memory of its own
             case = f"peak beyond an array of {mib} MiB in {order} order, interpreter included"
             yield {"case": case, "value": peak_mib(fill) - mib, "unit": "MiB"}
 

@@ -10,10 +10,12 @@ import jax
 import pytest
 from libraries import GPU_LIBRARIES, LIBRARIES
 
-from xinit._backends.host import HostWriter
+from xinit._backends.host import HOST
+from xinit._kernels.cpu.loader import Loader
 
 # Only the GPU tests leave the CPU.
 jax.config.update("jax_default_device", jax.devices("cpu")[0])
+HOST.loader = Loader(patience=0)  # kernels from the first fill
 
 
 def pytest_runtest_setup(item):
@@ -26,11 +28,6 @@ def has_gpu():
         return cupy.cuda.runtime.getDeviceCount() > 0
     except cupy.cuda.runtime.CUDARuntimeError:
         return False
-
-
-@pytest.fixture(autouse=True)
-def _host_kernels_from_the_first_fill(monkeypatch):
-    monkeypatch.setattr(HostWriter, "patience", 0)
 
 
 @pytest.fixture(params=[*LIBRARIES, *(pytest.param(name, marks=pytest.mark.gpu) for name in GPU_LIBRARIES)])

@@ -17,7 +17,8 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from xinit._backends.host import HostWriter
+from xinit._backends.host import HOST
+from xinit._kernels.cpu.loader import Loader
 
 REAL = ["float32", "float64", "float16", "bfloat16"]
 DTYPES = [*REAL, "complex64", "complex128"]
@@ -63,7 +64,7 @@ def on_numpy(init, shape, dtype, rng):
 
 
 def on_numpy_without_kernels(init, shape, dtype, rng):
-    with mock.patch.object(HostWriter, "patience", 2**62):
+    with mock.patch.object(HOST, "loader", Loader(patience=2**62)):
         return init(np.empty(shape, dtype))
 
 

@@ -1,8 +1,10 @@
-"""Threads, processes, caches, signals and memory limits."""
+"""Threads, processes, signals and memory limits."""
 
 import hashlib
 import os
 import shutil
+import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from libraries import assert_same_bits, run_python
 
 import xinit
+from xinit._kernels.cpu import threads
 
 DIGEST = """
 import hashlib, xinit
@@ -27,7 +30,7 @@ def test_a_small_job_imports_no_backend_that_it_does_not_use():
     source = """
         import sys, xinit
         xinit.init_tree({"w": xinit.xavier_normal((64, 64))}, {"w": xinit.orthogonal}, rng=0)
-        print(*{"numba", "jax", "torch", "cupy", "dask", "keras", "tqdm"} & set(sys.modules))
+        print(*{"llvmlite", "jax", "torch", "cupy", "dask", "keras", "tqdm"} & set(sys.modules))
     """
     assert run_python(source) == "\n"
 
@@ -53,44 +56,91 @@ def test_a_child_process_after_the_pool_was_used(method, tmp_path):
     assert run_python(source, cwd=tmp_path, env=os.environ | {"XINIT_NUM_THREADS": "3"}).strip() == digest(1)
 
 
-def test_two_processes_compile_into_one_cold_cache(tmp_path):
-    def run(_):
-        return run_python(
-            DIGEST + "print(digest(1))", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        ).strip()
-
-    with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(run, range(2))) == [digest(1)] * 2
-    [cached] = tmp_path.rglob("*.nbc")
-    written = cached.stat().st_mtime_ns
-    assert run(None) == digest(1)
-    assert [path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")] == [written]
+def test_an_import_from_a_zip_that_writes_no_file(tmp_path):
+    archive = shutil.make_archive(tmp_path / "packed", "zip", Path(xinit.__file__).parents[1], "xinit")
+    source = f"import sys; sys.path.insert(0, {archive!r})\n{DIGEST}print(digest(1), xinit.__file__)"
+    result, origin = run_python(source, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)}).split()
+    assert (result, origin) == (digest(1), f"{archive}/xinit/__init__.py")
+    assert os.listdir(tmp_path) == ["packed.zip"]
 
 
-@pytest.fixture
-def installed(tmp_path):
-    """A copy of the package, which a script run in `tmp_path` imports."""
-    ignore = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(xinit.__file__).parent, tmp_path / "xinit", ignore=ignore)
+@pytest.mark.parametrize("delay", [0.01, 0.04, 0.08])
+def test_ctrl_c_while_the_kernel_loads(delay):
+    source = f"""
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, {delay})
+            while True:
+                digest(0)
+        except KeyboardInterrupt:
+            print(digest(1))
+    """
+    assert run_python(DIGEST + textwrap.dedent(source)).strip() == digest(1)
 
 
-def test_the_cache_follows_the_samplers_source(installed):
-    assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent).strip() == digest(1)
-    sampler = installed / "_stream/sampler.py"
-    sampler.write_text(sampler.read_text().replace("range(10)", "range(9)"))
-    assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent).strip() != digest(1)
+@pytest.mark.parametrize("module", ["llvmlite", "xinit._kernels.cpu.programs"])
+def test_a_fork_while_the_kernel_loads(module):
+    source = f"""
+        import os, signal, sys, threading, time
+        threading.Thread(target=digest, args=[0]).start()
+        while {module!r} not in sys.modules:
+            time.sleep(0.001)
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(digest(1), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(DIGEST + textwrap.dedent(source)).strip() == digest(1)
 
 
-def test_no_writable_cache(installed):
-    blocker = installed / "_kernels/cpu/__pycache__"  # unlike permissions, a file in the way stops root too
-    blocker.touch()
-    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
-    assert run_python(DIGEST + "print(digest(1))", cwd=installed.parent, env=env).strip() == digest(1)
+def test_a_fill_while_the_interpreter_exits():
+    assert run_python(DIGEST + "import atexit; atexit.register(lambda: print(digest(1)))").strip() == digest(
+        1
+    )
 
 
-def test_another_processor_gives_the_same_bits(tmp_path):
-    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    assert run_python(DIGEST + "print(digest(1))", env=env).strip() == digest(1)
+def test_a_helpers_error_reaches_the_caller(monkeypatch):
+    monkeypatch.setenv("XINIT_NUM_THREADS", "2")
+    caller, helped = threading.get_ident(), threading.Event()
+
+    def work(_):
+        if threading.get_ident() == caller:
+            helped.wait(60)
+        else:
+            helped.set()
+            raise OSError("from a helper")
+
+    with pytest.raises(OSError, match="from a helper"):
+        threads.for_each(range(9), work)
+
+
+@pytest.mark.parametrize("count", ["2", "8"])
+def test_many_interrupts(count):
+    source = "from benchmarks.interrupts import late_writes; print(late_writes(300, 'numpy'))"
+    env = os.environ | {"XINIT_NUM_THREADS": count}
+    assert run_python(source, cwd=Path(__file__).parents[1], env=env) == "0\n"
+
+
+def test_repeated_interrupts_do_not_end_the_wait_for_a_helper():
+    source = """
+        import os, signal, threading, time
+        from xinit._kernels.cpu import threads
+        caller, steps = threading.get_ident(), []
+        def work(_):
+            while threading.get_ident() == caller:
+                time.sleep(0.001)
+            for step in range(5):
+                signal.pthread_kill(caller, signal.SIGINT)
+                time.sleep(0.02)
+                steps.append(step)
+        try:
+            threads.for_each(range(2), work)
+        except KeyboardInterrupt:
+            print(steps)
+    """
+    assert run_python(source, env=os.environ | {"XINIT_NUM_THREADS": "2"}) == "[0, 1, 2, 3, 4]\n"
 
 
 def test_ctrl_c_stops_every_thread():

@@ -8,6 +8,8 @@ import numpy as np
 
 from xinit._backends.standard import StandardWriter
 from xinit._kernels.cpu import threads
+from xinit._kernels.cpu.kernel import fill
+from xinit._kernels.cpu.loader import Loader
 from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
 from xinit._stream.distributions import Distribution
@@ -18,23 +20,24 @@ CACHE_TILE = 1 << 17  # elements: a scratch array that stays in a core's own cac
 
 
 class HostWriter(StandardWriter):
-    # Loading a kernel takes as long as many small fills. The first ones, which give the same bits,
-    # use array operations until they have spent this many elements.
-    patience = 1 << 20
     slices_are_views = True
 
+    def __init__(self) -> None:
+        super().__init__(np)
+        self.loader = Loader()
+
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        if HostWriter.patience > 0:
-            HostWriter.patience -= x.size + self.tile
-            if HostWriter.patience > 0:
-                with np.errstate(under="ignore"):
-                    return super().sample(x, distribution, box, key)
-        fill = _kernels().fill
+        loader = self.loader
+        if not loader.is_worth_loading(x.size):
+            with np.errstate(under="ignore"):
+                return super().sample(x, distribution, box, key)
         if x.flags.carray and x.dtype.isnative:
             if x.size <= THREAD_TILE:
-                return fill(x, distribution, box, key)  # type: ignore[no-any-return]
+                return fill(loader, x, distribution, box, key)
             tiles = box.tiles(THREAD_TILE)  # contiguous too, since outer axes are split first
-            return self.for_each(tiles, lambda tile: fill(x[tile.index_in(box)], distribution, tile, key))
+            return self.for_each(
+                tiles, lambda tile: fill(loader, x[tile.index_in(box)], distribution, tile, key)
+            )
         if x.size <= CACHE_TILE:
             return _fill_through_cache(x, distribution, box, key)
         # Tiles that are compact both in index order and in memory.
@@ -61,7 +64,7 @@ class HostWriter(StandardWriter):
         threads.for_each(tiles, work)
 
 
-HOST = HostWriter(np)
+HOST = HostWriter()
 
 
 def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
@@ -69,7 +72,7 @@ def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKe
     # Rows that are a multiple of 256 bytes apart would evict each other as the copy reads down a column.
     padding = 64 // x.itemsize if x.ndim and x.shape[-1] % 64 == 0 else 0
     values = HOST.empty((*x.shape[:-1], x.shape[-1] + padding) if padding else x.shape, distribution.dtype)
-    _kernels().fill(values, distribution, box, key, padding)
+    fill(HOST.loader, values, distribution, box, key, padding)
     values = values[..., :-padding] if padding else values
     # NumPy copies along the smallest stride, which is slow if that axis is short, as an image's colours are.
     strides = {axis: abs(x.strides[axis]) for axis in range(x.ndim) if x.shape[axis] > 1}
@@ -80,13 +83,6 @@ def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKe
         for n in range(x.shape[axis]):
             index = (*[slice(None)] * axis, n)
             x[index] = values[index]
-
-
-@cache
-def _kernels() -> Any:
-    from xinit._kernels.cpu import kernel as host_kernel
-
-    return host_kernel
 
 
 @cache

@@ -23,6 +23,11 @@ class DType(NamedTuple):
         return self.name != self.part
 
     @property
+    def itemsize(self) -> int:
+        """The bytes in one real number."""
+        return int(self.part[-2:]) // 8
+
+    @property
     def wide(self) -> "DType":
         """This dtype, or float32 in place of a 16-bit one."""
         return self if self.is_complex else DTYPES[self.working]

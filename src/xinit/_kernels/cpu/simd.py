@@ -1,92 +1,75 @@
-"""Runs the sampler on LLVM vectors, so that its speed does not rest on an auto-vectorizer."""
+"""Runs the sampler on LLVM vectors, so that its speed does not rest on an auto-vectorizer.
+
+Lanes come in fours. Moving a number within its four is cheap on every processor, and further is not.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
-import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 
-from xinit._kernels.symbolic import Symbol, stored
-from xinit._spec.dtypes import DTYPES
-from xinit._stream import sampler
+from xinit._kernels.cpu.function import INSTRUCTIONS, INT64
+from xinit._kernels.symbolic import Symbol
 from xinit._stream.sampler import WORD_MASK
 
-# Philox blocks in one batch: four registers' worth hides the multiplier's latency, and more would spill.
-BLOCKS = 32 if "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()) else 16
-BATCH = 4 * BLOCKS
-
-# A word sits in the low half of a 64-bit lane, where the processor's widening multiply wants it.
-_TYPES = {
-    "word": ir.IntType(64),
-    "int32": ir.IntType(32),
-    "float32": ir.FloatType(),
-    "float64": ir.DoubleType(),
-}
-_INSTRUCTIONS = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "&": "and_",
-    "|": "or_",
-    "^": "xor",
-    "<<": "shl",
-    ">>": "ashr",
-}
-
-
-def _indices(values: Sequence[int]) -> Any:
-    return ir.Constant(ir.VectorType(ir.IntType(32), len(values)), list(values))
+INT32 = ir.IntType(32)
+TYPES = {"word": INT32, "int32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
 
 
 class VectorOps:
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
 
-    def _type(self, kind: str) -> Any:
-        return ir.VectorType(_TYPES[kind], BLOCKS)
-
-    def _convert(self, instruction: str, value: Symbol, kind: str) -> Symbol:
-        return Symbol(self, getattr(self.builder, instruction)(value.code, self._type(kind)), kind)
+    def type(self, kind: str) -> Any:
+        return ir.VectorType(TYPES[kind], self.lanes)
 
     def splat(self, value: Any, kind: str) -> Symbol:
         """Return a vector from a vector, a Python int or an LLVM scalar."""
         if isinstance(value, Symbol):
             return value
-        scalar = _TYPES[kind](value) if isinstance(value, int) else value
-        vector = self.builder.insert_element(self._type(kind)(ir.Undefined), scalar, ir.IntType(32)(0))
-        return Symbol(self, self.builder.shuffle_vector(vector, vector, _indices([0] * BLOCKS)), kind)
+        scalar = TYPES[kind](value) if isinstance(value, int) else value
+        if scalar.type == INT64:
+            scalar = self.builder.trunc(scalar, INT32)
+        vector = self.builder.insert_element(self.type(kind)(ir.Undefined), scalar, INT32(0))
+        return Symbol(self, self._pick(vector, vector, [0] * self.lanes).code, kind)
 
     def binary(self, operator: str, left: Symbol, right: Any) -> Symbol:
-        instruction = getattr(self.builder, "f" * left.kind.startswith("float") + _INSTRUCTIONS[operator])
+        prefix = "f" if left.kind.startswith("float") else ""
+        instruction = getattr(self.builder, prefix + INSTRUCTIONS[operator])
         return Symbol(self, instruction(left.code, self.splat(right, left.kind).code), left.kind)
 
     def bitcast(self, value: Symbol, kind: str) -> Symbol:
         return self._convert("bitcast", value, kind)
 
     def word(self, value: Any) -> Symbol:
-        return self.splat(value, "word")  # nothing reads a lane's high half
+        return self.splat(value, "word")
 
     def mulhilo(self, word: Symbol, factor: int) -> tuple[Symbol, Symbol]:
-        product = (word & WORD_MASK) * factor
-        return product >> 32, product
+        """The high words come back with the middle two of each four lanes swapped, which saves a step.
+
+        Philox pairs them with the previous round's low words, which are in just that order.
+        """
+        builder, wide = self.builder, ir.VectorType(INT64, self.lanes // 2)
+        pairs = builder.bitcast(word.code, wide)
+        halves = builder.and_(pairs, wide(WORD_MASK)), builder.lshr(pairs, wide(32))
+        even, odd = (builder.bitcast(builder.mul(half, wide(factor)), word.code.type) for half in halves)
+        return self._mix(even, (1, 3), odd, (1, 3)), word * factor
 
     def signed(self, word: Symbol) -> Symbol:
-        return word  # `interleave` has narrowed it
+        return word
 
     def float_bits(self, integer: Symbol) -> Symbol:
         return self.bitcast(self._convert("sitofp", integer, "float32"), "int32")
 
     def knots(self, table: Any, index: Symbol) -> tuple[Symbol, Symbol]:
         # One 64-bit load gets both neighbours.
-        builder, pairs = self.builder, self._type("word")(ir.Undefined)
-        for lane in map(ir.IntType(32), range(BLOCKS)):
-            entry = builder.gep(
-                table, [builder.zext(builder.extract_element(index.code, lane), _TYPES["word"])]
-            )
-            pair = builder.load(builder.bitcast(entry, _TYPES["word"].as_pointer()), align=4)
+        builder, pairs = self.builder, ir.VectorType(INT64, self.lanes)(ir.Undefined)
+        for lane in map(INT32, range(self.lanes)):
+            entry = builder.gep(table, [builder.zext(builder.extract_element(index.code, lane), INT64)])
+            pair = builder.load(builder.bitcast(entry, INT64.as_pointer()), align=4)
             pairs = builder.insert_element(pairs, pair, lane)
-        halves = self._halves(pairs)
-        height, following = (self._pick(halves, halves, range(n, 2 * BLOCKS, 2)) for n in (0, 1))
+        halves = builder.bitcast(pairs, ir.VectorType(INT32, 2 * self.lanes))
+        height, following = (self._pick(halves, halves, range(n, 2 * self.lanes, 2)) for n in (0, 1))
         return height, height - following
 
     def scale(self, integer: Symbol, step: Symbol) -> Symbol:
@@ -99,45 +82,30 @@ class VectorOps:
             code = self.builder.select(compare(inside, code, limit.code), code, limit.code)
         return Symbol(self, code, value.kind)
 
-    def interleave(self, words: Sequence[Symbol]) -> list[Symbol]:
-        """Reorder four vectors of one word per block into four int32 vectors in element order."""
-        w0, w1, w2, w3 = words
-        front, back = (
-            self._halves((low & WORD_MASK | high << 32).code) for low, high in ((w0, w1), (w2, w3))
-        )
-        order = [
-            2 * block + word % 2 + word // 2 * 2 * BLOCKS for block in range(BLOCKS) for word in range(4)
-        ]
-        return [self._pick(front, back, order[n : n + BLOCKS]) for n in range(0, BATCH, BLOCKS)]
+    def lane_blocks(self) -> Symbol:
+        """Return which block of a batch each lane computes, so that `interleave` stays within fours."""
+        blocks = [lane // 4 + lane % 4 * self.lanes // 4 for lane in range(self.lanes)]
+        return Symbol(self, self.type("word")(blocks), "word")
 
-    def _halves(self, lanes: Any) -> Any:
-        return self.builder.bitcast(lanes, ir.VectorType(_TYPES["int32"], 2 * BLOCKS))
+    def interleave(self, words: Sequence[Symbol]) -> list[Symbol]:
+        """Reorder Philox's four words into element order. The second and fourth have swapped lanes."""
+        w0, w1, w2, w3 = (word.code for word in words)
+        vectors = []
+        for lanes, swapped in ((0, 1), (0, 2)), ((2, 3), (1, 3)):
+            front, back = self._mix(w0, lanes, w1, swapped).code, self._mix(w2, lanes, w3, swapped).code
+            vectors += [self._mix(front, block, back, block) for block in ((0, 2), (1, 3))]
+        return vectors
+
+    def _convert(self, instruction: str, value: Symbol, kind: str) -> Symbol:
+        return Symbol(self, getattr(self.builder, instruction)(value.code, self.type(kind)), kind)
+
+    def _mix(self, first: Any, of_first: Sequence[int], second: Any, of_second: Sequence[int]) -> Symbol:
+        """Make each four lanes from two of the same four in `first`, and then two in `second`."""
+        pattern = [*of_first, *(self.lanes + lane for lane in of_second)]
+        return self._pick(
+            first, second, [four + lane for four in range(0, self.lanes, 4) for lane in pattern]
+        )
 
     def _pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Symbol:
-        return Symbol(self, self.builder.shuffle_vector(first, second, _indices(lanes)), "int32")
-
-
-def emit_batch(
-    builder: Any,
-    dtype: str,
-    address: Any,
-    block: Any,
-    key: Sequence[Any],
-    table: Any,
-    shift: Any,
-    reals: Sequence[Any],
-) -> None:
-    """Emit code that stores at `address` the BATCH values that start with Philox block `block`."""
-    ops = VectorOps(builder)
-    k0, k1, s0, s1 = map(ops.word, key)
-    blocks = ops.word(block) + Symbol(ops, ir.VectorType(_TYPES["word"], BLOCKS)(list(range(BLOCKS))), "word")
-    words = ops.interleave(sampler.philox(ops, (blocks, blocks >> 32, s0, s1), (k0, k1)))
-    reals = [ops.splat(real, DTYPES[dtype].working) for real in reals]
-    for n, word in enumerate(words):
-        result = stored(ops, sampler.value(ops, word, table, ops.splat(shift, "int32"), reals), dtype)
-        code = result.code
-        if result.kind == "int32":
-            code = builder.trunc(code, ir.VectorType(ir.IntType(16), BLOCKS))
-        builder.store(
-            code, builder.gep(builder.inttoptr(address, code.type.as_pointer()), [_TYPES["word"](n)]), align=1
-        )
+        indices = ir.VectorType(INT32, len(lanes))(list(lanes))
+        return Symbol(self, self.builder.shuffle_vector(first, second, indices), "int32")

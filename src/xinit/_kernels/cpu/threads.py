@@ -1,13 +1,24 @@
-"""Spreads tiles over the cores."""
+"""Spreads work over the cores, in a way that Ctrl-C cannot break.
 
+Ctrl-C raises in the main thread between any two Python instructions, which can leave the locks in
+`concurrent.futures` and `threading.Thread` held for ever. So here a caller touches what it shares with
+helper threads only through single calls into C, and the last of those waits for the helpers.
+"""
+
+import _thread
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterable
-from concurrent import futures
 from contextlib import suppress
-from functools import cache
+from functools import partial
+from queue import SimpleQueue
 from typing import TypeVar
 
+from xinit._upstream.python import clear_then_acquire
+
 T = TypeVar("T")
+Task = Callable[[], object]
 
 
 def thread_count() -> int:
@@ -22,45 +33,85 @@ def thread_count() -> int:
 thread_count()  # reports a bad setting before any of a model has been written
 
 
-@cache
-def _pool(helpers: int) -> futures.Executor:
-    return futures.ThreadPoolExecutor(helpers, thread_name_prefix="xinit")
+class _Pool:
+    def __init__(self) -> None:
+        self.requests: SimpleQueue[Task] = SimpleQueue()
+        self.size = 0
+
+    def grow(self, size: int) -> None:
+        with suppress(RuntimeError):  # no thread can start, so the caller works alone
+            while self.size < size:
+                _thread.start_new_thread(self._serve, ())
+                self.size += 1
+
+    def _serve(self) -> None:
+        while True:
+            self.requests.get()()
 
 
+_POOL = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=partial(_Pool.__init__, _POOL))  # a child inherits no threads
 
 
-def for_each(items: Iterable[T], work: Callable[[T], None]) -> None:
-    """Run `work` on every item. However this ends, Ctrl-C included, no thread works on afterwards."""
-    pending = list(items)[::-1]
-    helpers = thread_count() - 1
-
-    def take() -> T | None:
-        with suppress(IndexError):
-            return pending.pop()
-        return None
-
-    def drain() -> None:
-        try:
-            while (item := take()) is not None:
-                work(item)
-        finally:
-            pending.clear()  # after a failure, the other threads stop too
-
-    started: list[futures.Future[None]] = []
+def for_each(items: Iterable[T], work: Callable[[T], object]) -> None:
+    """Run `work` on every item. However this ends, no thread works on afterwards."""
+    tasks: list[Task] = [partial(work, item) for item in reversed(list(items))]
+    errors: list[BaseException] = []
+    permits = [threading.RLock() for _ in range(min(thread_count(), len(tasks)) - 1)]
+    finish = clear_then_acquire(tasks, permits)
+    _POOL.grow(len(permits))
     try:
-        with suppress(RuntimeError):  # no thread can start once the interpreter is shutting down
-            started.extend(_pool(helpers).submit(drain) for _ in range(min(helpers, len(pending) - 1)))
-        drain()
-        _finish(started)
-    except BaseException:
-        pending.clear()
-        _finish(started)
-        raise
+        for permit in permits[: _POOL.size]:
+            _POOL.requests.put(partial(_help, permit, tasks, errors))
+        _drain(tasks)
+    finally:
+        finish()
+    if errors:
+        raise errors.pop()
 
 
-def _finish(started: list["futures.Future[None]"]) -> None:
-    # Helpers still queued behind other callers' work are not needed any more.
-    for future in futures.wait([future for future in started if not future.cancel()]).done:
-        future.result()
+def run_whole(task: Task) -> None:
+    """Run `task` out of reach of Ctrl-C, which takes effect only before it or after it."""
+    if threading.get_ident() != threading.main_thread().ident or sys.is_finalizing():
+        task()
+        return
+    tasks = [task]
+    errors: list[BaseException] = []
+    permit, ended = threading.RLock(), SimpleQueue[None]()
+    finish = clear_then_acquire(tasks, [permit])
+
+    def help_and_report() -> None:
+        _help(permit, tasks, errors)
+        ended.put(None)
+
+    try:
+        with suppress(RuntimeError):  # no thread can start
+            _thread.start_new_thread(help_and_report, ())
+            ended.get()
+        _drain(tasks)
+    finally:
+        finish()
+    if errors:
+        raise errors.pop()
+
+
+def _help(permit: _thread.RLock, tasks: list[Task], errors: list[BaseException]) -> None:
+    """Work for a caller, unless it has finished and taken the permit back."""
+    if permit.acquire(blocking=False):
+        try:
+            _drain(tasks)
+        except BaseException as error:
+            errors.append(error)
+            tasks.clear()
+        finally:
+            permit.release()
+
+
+def _drain(tasks: list[Task]) -> None:
+    while True:
+        try:
+            task = tasks.pop()
+        except IndexError:
+            return
+        task()
