@@ -119,7 +119,7 @@ def test_the_table_and_the_progress_bar(capsys):
     tree = {"qkv": jax.ShapeDtypeStruct((2**21, 2**20), jnp.float32), "step": np.zeros((), int)}
     rule = partial(xinit.lecun_normal, layout=xinit.Layout("oi", groups=2), gain=np.tanh)
     header, row, footer = xinit.describe_tree(tree, {"qkv": rule}).splitlines()
-    assert header.split() == ["name", "shape", "rule", "fans", "std"]
+    assert header.split() == ["name", "shape", "layout", "rule", "fans", "std"]
     assert row.endswith(f"gain=tanh)  (1048576, 1048576)  {5 / 3 / 1024:.4g}")
     assert footer == "left alone: step"
     xinit.init_tree(dense(2, 2), RULES, rng=0, progress=True, verbose=True)

@@ -9,7 +9,11 @@ from xinit._api.schemes import Family, Mode
 from xinit._rng.key import NumPyRng, Rng
 from xinit._api.gain import calculate_gain as calculate_gain
 from xinit._api.schemes import xavier_bound as xavier_bound
+from xinit._models.parameter import Parameter as Parameter
+from xinit._models.rules import default as default
 from xinit._models.rules import keep as keep
+from xinit._models.rules import per_parameter as per_parameter
+from xinit._models.rules import where as where
 from xinit._models.tree import describe_tree as describe_tree
 from xinit._models.tree import init_tree as init_tree
 from xinit._rng.key import Key as Key

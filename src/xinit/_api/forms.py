@@ -9,6 +9,7 @@ from xinit._api.jobs import Scheme, destination, prepare
 from xinit._backends import backend_of
 from xinit._backends.base import require_writable
 from xinit._rng.key import Rng
+from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout
 from xinit._spec.libraries import default_layout_of
 from xinit._spec.shard import Shard
@@ -30,8 +31,10 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
         device: Any = None,
         **params: Any,
     ) -> Any:
-        layout = default_layout_of(x) if layout is None else layout  # whatever `xp` is
-        job = prepare(scheme, *destination(x, rng, xp, dtype, device), args, params, layout, shard)
+        backend, shape, dtype = destination(x, rng, xp, dtype, device)
+        if layout is None:
+            layout = implied_layout(shape, default_layout_of(x))  # whatever `xp` is
+        job = prepare(scheme, backend, shape, dtype, args, params, layout, shard)
         return job.create(rng)
 
     def in_place(

@@ -12,6 +12,7 @@ from xinit._plans.elementwise import Constant
 from xinit._rng.key import library_of_rng, raw_key
 from xinit._spec.arguments import Shape, sizes
 from xinit._spec.dtypes import FLOAT32, DType, as_dtype
+from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout, Roles, as_roles
 from xinit._spec.libraries import library_of, library_of_namespace
 from xinit._spec.shard import Box, Shard
@@ -81,7 +82,7 @@ def prepare(
     layout: str | Roles | None,
     shard: Shard | None,
 ) -> Job:
-    layout = backend.default_layout if layout is None else layout
+    layout = implied_layout(shape, backend.default_layout) if layout is None else layout
     values = (layout, shard, *args, *params.values())
     is_cacheable = _IMMUTABLE.issuperset(map(type, values)) or all(map(_is_immutable, values))
     run_scheme = _run_scheme_once if is_cacheable else _run_scheme

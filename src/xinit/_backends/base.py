@@ -43,6 +43,10 @@ class Backend(ABC):
         """Apply one of this library's elementwise functions to NumPy points."""
         return function(points)
 
+    def holds_values(self, x: Any) -> bool:
+        """Say whether `x` is more than a shape and a dtype."""
+        return self.has_data
+
     def shape_of(self, x: Any) -> Shape:
         return tuple(x.shape)
 

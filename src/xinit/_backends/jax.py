@@ -56,6 +56,9 @@ class Jax(Backend):
         with jax.ensure_compile_time_eval(), jax.enable_x64(True):
             return np.asarray(function(jnp.asarray(points)))
 
+    def holds_values(self, x: Any) -> bool:
+        return not isinstance(x, jax.ShapeDtypeStruct)
+
     def require_dtype(self, dtype: DType) -> None:
         if dtype.part == "float64" and not jax.config.jax_enable_x64:
             raise TypeError(

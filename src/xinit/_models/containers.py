@@ -11,7 +11,7 @@ from xinit._backends import backend_of
 from xinit._spec.dtypes import is_floating
 
 _WRAPPERS = ("_orig_mod", "_checkpoint_wrapped_module")
-_FLAX_BOXES = ("Variable", "AxisMetadata")
+_DDP_PREFIX = "module."
 
 Path = tuple[Any, ...]
 
@@ -22,39 +22,59 @@ def without_wrappers(name: str) -> str:
 
 def map_leaves(tree: Any, function: Callable[[str, Any], Any]) -> Any:
     """Rebuild `tree` with `function(name, leaf)` in place of each leaf."""
-    is_ddp_state = isinstance(tree, dict) and all(_name((key,)).startswith("module.") for key in tree)
-    shared: dict[int, tuple[Any, Any]] = {}  # holding the original keeps its id from being reused
+    is_ddp_state = isinstance(tree, dict) and all(_name((key,)).startswith(_DDP_PREFIX) for key in tree)
+    return _Walk(function, _DDP_PREFIX if is_ddp_state else "").rebuild(tree, ())
 
-    def walk(node: Any, path: Path) -> Any:
+
+class _Walk:
+    def __init__(self, function: Callable[[str, Any], Any], prefix_to_drop: str) -> None:
+        self.function, self.prefix_to_drop = function, prefix_to_drop
+        # NNX ties by identity. Holding each original keeps its id from being reused.
+        self.nnx_nodes: dict[int, tuple[Any, Any]] = {}
+
+    def rebuild(self, node: Any, path: Path) -> Any:
         if isinstance(node, dict):
             result = copy.copy(node)
-            result.update({key: walk(child, (*path, key)) for key, child in node.items()})
+            result.update({key: self.rebuild(child, (*path, key)) for key, child in node.items()})
             return result
+        if isinstance(node, tuple) and hasattr(node, "_fields"):
+            fields = zip(node._fields, node, strict=True)
+            return type(node)(*(self.rebuild(child, (*path, field)) for field, child in fields))
         if isinstance(node, list | tuple):
-            keys = getattr(node, "_fields", range(len(node)))
-            children = [walk(child, (*path, key)) for key, child in zip(keys, node, strict=True)]
-            return getattr(node, "_make", type(node))(children)
-        if id(node) in shared:
-            return shared[id(node)][1]
-        if jax := sys.modules.get("jax"):  # else nothing can be registered with it
-            children, structure = jax.tree_util.tree_flatten_with_path(node, lambda child: child is not node)
-            if not (len(children) == 1 and children[0][1] is node):
-                flax = [base for base in type(node).__mro__ if base.__module__.startswith("flax.")]
-                is_box = any(base.__name__ in _FLAX_BOXES for base in flax)
-                result = structure.unflatten(
-                    walk(child, path if is_box else (*path, jax.tree_util.keystr(key, simple=True)))
-                    for key, child in children
-                )
-                if any(base.__module__.startswith("flax.nnx") for base in flax):  # NNX ties by identity
-                    shared[id(node)] = node, result
-                return result
-        return function(_name(path).removeprefix("module." * is_ddp_state), node)
+            return type(node)([self.rebuild(child, (*path, n)) for n, child in enumerate(node)])
+        if _is_pytree_node(node):
+            return self._rebuild_pytree_node(node, path)
+        return self.function(_name(path).removeprefix(self.prefix_to_drop), node)
 
-    return walk(tree, ())
+    def _rebuild_pytree_node(self, node: Any, path: Path) -> Any:
+        if id(node) in self.nnx_nodes:
+            return self.nnx_nodes[id(node)][1]
+        tree_util = sys.modules["jax"].tree_util
+        children, structure = tree_util.tree_flatten_with_path(node, is_leaf=lambda child: child is not node)
+        rebuilt = []
+        for key, child in children:
+            child_path = path if _is_flax_box(node) else (*path, tree_util.keystr(key, simple=True))
+            rebuilt.append(self.rebuild(child, child_path))
+        result = structure.unflatten(rebuilt)
+        if any(base.__module__.startswith("flax.nnx") for base in type(node).__mro__):
+            self.nnx_nodes[id(node)] = node, result
+        return result
+
+
+def _is_pytree_node(node: Any) -> bool:
+    jax = sys.modules.get("jax")  # until it is imported, nothing can be registered with it
+    return jax is not None and not jax.tree_util.all_leaves([node])
+
+
+def _is_flax_box(node: Any) -> bool:
+    """Say whether this is one of Flax's wrappers around a single array, which are no part of its name."""
+    nnx, linen = sys.modules.get("flax.nnx"), sys.modules.get("flax.core.meta")
+    return bool((nnx and isinstance(node, nnx.Variable)) or (linen and isinstance(node, linen.AxisMetadata)))
 
 
 def _name(path: Path) -> str:
-    return without_wrappers(".".join(_name(key) if isinstance(key, tuple) else str(key) for key in path))
+    parts = (_name(key) if isinstance(key, tuple) else str(key) for key in path)
+    return without_wrappers(".".join(parts))
 
 
 def holds_weights(leaf: Any) -> bool:
@@ -68,8 +88,10 @@ def holds_weights(leaf: Any) -> bool:
         if backend_of(node):
             if is_floating(node):
                 return True
-        elif isinstance(node, Mapping | list | tuple | deque):
-            pending.extend(node.values() if isinstance(node, Mapping) else node)
+        elif isinstance(node, Mapping):
+            pending.extend(node.values())
+        elif isinstance(node, list | tuple | deque):
+            pending.extend(node)
         else:
             pending.extend(getattr(node, "__dict__", {}).values())
     return False

@@ -1,133 +1,134 @@
-"""Rules: from the names in a model to one checked step for each weight."""
+"""The words in which users write rules."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from fnmatch import fnmatchcase
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
-from xinit._api.forms import SCHEMES
-from xinit._api.jobs import Job, default_rng, destination, prepare
-from xinit._backends import backend_of
-from xinit._backends.base import require_writable
-from xinit._rng.key import Key
-from xinit._spec.layout import Layout
+import numpy as np
+
+from xinit._models.parameter import Parameter, Role
+from xinit._spec.arguments import choice
 
 
-class Keep(Enum):
-    """The rule that leaves a weight as it is."""
+class Word(Enum):
+    """The two rules that are not functions."""
 
     keep = "keep"
+    default = "default"
 
     def __repr__(self) -> str:
-        return "xinit.keep"
+        return f"xinit.{self.value}"
 
 
-keep = Keep.keep
-Rule = Callable[..., Any] | Keep
+keep, default = Word.keep, Word.default
 
 
-class Step(NamedTuple):
-    """What one weight gets. Only xinit's own initializers have a `job`."""
-
-    name: str
-    x: Any
-    rule: Rule
-    job: Job | None = None
-
-    def call(self, x: Any, key: Key) -> Any:
-        """Run a function of the user's."""
-        assert callable(self.rule)
-        result = self.rule(x, rng=key)
-        if (shape := getattr(result, "shape", None)) is None or tuple(shape) != tuple(x.shape):
-            got = type(result).__name__ if shape is None else f"shape {tuple(shape)}"
-            raise ValueError(
-                f"the rule for {self.name} must return an array of shape {tuple(x.shape)}, got {got}"
-            )
-        return result
+@dataclass(frozen=True)
+class PerParameter:
+    choose: Callable[[Parameter], "Rule"]
 
 
-class Rules:
-    """Matches names to rules, and gathers every problem for one error."""
+@dataclass(frozen=True)
+class Own:
+    """The rule of a weight that its layer initializes. The framework's walker runs it."""
 
-    def __init__(self, rules: Mapping[str, Rule]) -> None:
-        if not isinstance(rules, Mapping) or not all(isinstance(pattern, str) for pattern in rules):
-            raise TypeError(
-                f"rules must map patterns to initializers, as in {{'*.bias': xinit.zeros}}, got {rules!r}"
-            )
-        self._rules = rules
-        self._unused = set(rules)
-        self._problems: list[str] = []
-
-    def match(self, names: Sequence[str], *, only_keep: bool = False) -> Rule | None:
-        """Return the first rule that matches any of `names`."""
-        found = [
-            pattern
-            for pattern, rule in self._rules.items()
-            if (rule is keep or not only_keep) and any(_matches(name, pattern) for name in names)
-        ]
-        self._unused.difference_update(found)
-        if found and self._rules[found[0]] is None:
-            raise TypeError("its rule is None; to leave a weight alone use xinit.keep")
-        return self._rules[found[0]] if found else None
-
-    @contextmanager
-    def checking(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (TypeError, ValueError) as error:
-            self._problems.append(f"{name}: {error}")
-
-    def finish(self) -> None:
-        unused = [f"rule {pattern!r} matches no weight" for pattern in self._rules if pattern in self._unused]
-        if problems := self._problems + unused:
-            listing = "".join("\n- " + problem.replace("\n", "\n  ") for problem in problems)
-            raise ValueError(f"cannot initialize the model, so nothing was written:{listing}")
+    label: str
+    std: float | None = None
 
 
-def _matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern) or (pattern.startswith("*.") and fnmatchcase(f".{name}", pattern))
+Rule = Callable[..., Any] | Word | PerParameter | Own
 
 
-def plan_step(name: str, x: Any, rule: Rule, layout: Layout | None = None, *, in_place: bool = False) -> Step:
-    """Check `rule` against the array `x`. A layout bound in the rule wins over `layout`."""
-    if rule is keep:
-        return Step(name, x, rule)
-    if not callable(rule):
-        raise TypeError(f"{rule!r} is not a rule; use an initializer, a partial of one, or xinit.keep")
-    function, params = (rule.func, dict(rule.keywords)) if isinstance(rule, partial) else (rule, {})
-    if "rng" in params:
-        raise TypeError("its rule binds rng, but each weight's key comes from the rng of the whole call")
-    if not inspect.isfunction(function) or function not in SCHEMES:
-        try:
-            inspect.signature(rule).bind(x, rng=None)
-        except TypeError as error:
-            raise TypeError(f"its rule must be callable as f(x, *, rng): {error}") from None
-        return Step(name, x, rule)
-    if isinstance(rule, partial) and rule.args:
-        raise TypeError("its rule binds the array's place; give parameters by keyword, as in value=0.5")
-    overrides = [None if in_place else params.pop(option, None) for option in ("xp", "dtype", "device")]
-    layout, shard = params.pop("layout", None) or layout, params.pop("shard", None)
-    job = prepare(SCHEMES[function], *destination(x, None, *overrides), (), params, layout, shard)
-    if in_place:
-        require_writable(job.backend, x)
-    return Step(name, x, rule, job)
+@dataclass(frozen=True)
+class Selector:
+    name: str = "*"
+    layer: type | tuple[type, ...] | None = None
+    role: str | None = None
+    trainable: bool | None = None
+
+    @property
+    def is_glob(self) -> bool:
+        return self == Selector(self.name)
+
+    def matches(self, parameter: Parameter) -> bool:
+        return (
+            self.role in (None, parameter.role)
+            and self.trainable in (None, parameter.trainable)
+            and (self.layer is None or isinstance(parameter.layer, self.layer))
+            and self.matches_name(parameter.name)
+        )
+
+    def matches_name(self, name: str) -> bool:
+        # "*.bias" also matches a top-level "bias".
+        return fnmatchcase(f".{name}" if self.name.startswith("*.") else name, self.name)
+
+    def __repr__(self) -> str:
+        conditions = {"layer": self.layer, "role": self.role, "trainable": self.trainable}
+        given = [f"{name}={value!r}" for name, value in conditions.items() if value is not None]
+        return f"xinit.where({', '.join([repr(self.name), *given])})"
 
 
-def with_keys(steps: Sequence[Step], rng: Any, progress: bool) -> Iterator[tuple[Step, Key]]:
-    """Take one key from `rng`, and yield each step, none of them `keep`, with the fold for its name."""
-    if rng is None:
-        defaults = [step.job.default_rng() for step in steps if step.job and step.job.draws]
-        defaults += [
-            default_rng(backend) for step in steps if not step.job and (backend := backend_of(step.x))
-        ]
-        rng = defaults[0] if defaults else None
-    key = Key(rng)
-    if progress:
-        from tqdm import tqdm
+# A mapping's keys are invariant, so each kind of dict that a user may write is listed.
+Rules = Mapping[str, Rule] | Mapping[Selector, Rule] | Mapping[str | Selector, Rule]
 
-        steps = tqdm(steps, desc="xinit", unit="weight")
-    for step in steps:
-        yield step, key.fold(step.name)
+
+def where(
+    name: str = "*",
+    *,
+    layer: type | tuple[type, ...] | None = None,
+    role: Role | None = None,
+    trainable: bool | None = None,
+) -> Selector:
+    """Return a key for `rules` that selects the weights of which all that is given holds.
+
+    Unlike a bare glob it may match nothing, so one set of rules serves many models.
+
+    Parameters
+    ----------
+    name
+        A glob over dotted names.
+    layer
+        The class of the layer that holds the weight, or a tuple of classes.
+    role
+        ``"matrix"``, ``"bias"``, ``"embedding"``, ``"scale"``, ``"buffer"`` or ``"other"``.
+    trainable
+        False selects frozen weights, and True the others.
+
+    Examples
+    --------
+    >>> rules = {xinit.where(layer=torch.nn.Linear, role="bias"): xinit.ones}
+    >>> xinit.torch.init_module(torch.nn.Linear(4, 2), rules=rules).bias.tolist()
+    [1.0, 1.0]
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a glob such as '*.weight', got {name!r}; give a class as layer=")
+    classes = tuple(layer) if isinstance(layer, tuple | list) else (layer,)
+    if layer is not None and not all(isinstance(each, type) for each in classes):
+        raise TypeError(f"layer must be a class or a tuple of classes, got layer={layer!r}")
+    if not isinstance(trainable, bool | np.bool_ | None):
+        raise TypeError(f"trainable must be True, False or None, got trainable={trainable!r}")
+    return Selector(
+        name,
+        classes if isinstance(layer, list) else layer,
+        None if role is None else choice("role", role, get_args(Role)),
+        None if trainable is None else bool(trainable),
+    )
+
+
+def per_parameter(choose: Callable[[Parameter], Rule]) -> PerParameter:
+    """Return a rule that asks ``choose(parameter)`` for the rule of each `Parameter` that it matches.
+
+    `choose` runs before anything is written, so its answer is checked, shown in the table and sharded.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> by_size = xinit.per_parameter(lambda p: partial(xinit.constant, value=1 / p.shape[0]))
+    >>> xinit.init_tree([np.empty(2), np.empty(1)], {"*": by_size}, rng=0)
+    [array([0.5, 0.5]), array([1.])]
+    """
+    if not callable(choose):
+        raise TypeError(f"per_parameter takes a function from an xinit.Parameter to a rule, got {choose!r}")
+    return PerParameter(choose)

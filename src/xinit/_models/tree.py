@@ -1,21 +1,23 @@
 """Whole models that are nested containers of arrays."""
 
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from xinit._backends import backend_of
 from xinit._models.containers import holds_weights, map_leaves
+from xinit._models.parameter import Parameter, fans_of
+from xinit._models.planner import ModelPlan, Slot, plan_model
 from xinit._models.report import table
-from xinit._models.rules import Rule, Rules, Step, keep, plan_step, with_keys
+from xinit._models.rules import Rules
+from xinit._models.steps import model_key, to_run
 from xinit._rng.key import Rng
+from xinit._spec.arguments import Shape
 from xinit._spec.dtypes import is_floating
+from xinit._spec.layout import Layout
 
 Tree = TypeVar("Tree")
 
 
-def init_tree(
-    tree: Tree, rules: Mapping[str, Rule], *, rng: Rng, progress: bool = False, verbose: bool = False
-) -> Tree:
+def init_tree(tree: Tree, rules: Rules, *, rng: Rng, progress: bool = False, verbose: bool = False) -> Tree:
     """Return a tree like `tree`, in which the leaf `name` is drawn with ``Key(rng).fold(name)``.
 
     Parameters
@@ -24,8 +26,10 @@ def init_tree(
         Nested dicts, lists and tuples, or any JAX pytree, concrete or from ``jax.eval_shape``.
         Leaves that are not floating-point arrays pass through.
     rules
-        Maps globs over dotted names to ``xinit.keep``, an initializer, a ``functools.partial`` of
-        one, or any ``f(x, *, rng) -> array``. The first match wins.
+        Maps globs over dotted names, or `where` selectors, to ``xinit.keep``, an initializer, a
+        ``functools.partial`` of one, `per_parameter`, or any ``f(x, *, rng) -> array``. The first match wins.
+    rng
+        Any kind of seed, key or generator.
     progress
         Show a progress bar.
     verbose
@@ -38,58 +42,62 @@ def init_tree(
     >>> round(float(params["dense"]["kernel"].std()), 3)
     0.039
     """
-    steps, others = _plan(tree, rules)
+    plan = _plan_tree(tree, rules)
     if verbose:
-        print(table(steps, others))
-    new = {
-        step.name: step.job.create(key) if step.job else step.call(step.x, key)
-        for step, key in with_keys([step for step in steps if step.rule is not keep], rng, progress)
-    }
+        print(table(plan))
+    key = model_key(plan.steps, rng)
+    new = {step.name: step.create(key.fold(step.name)) for step in to_run(plan.steps, progress)}
     result: Tree = map_leaves(tree, lambda name, x: new.get(name, x) if backend_of(x) else x)
     return result
 
 
-def describe_tree(tree: Any, rules: Mapping[str, Rule]) -> str:
+def describe_tree(tree: Any, rules: Rules) -> str:
     """Check `rules` as `init_tree` does, and return a table of what it would do. Nothing is allocated.
 
     Examples
     --------
     >>> print(xinit.describe_tree({"w": np.empty((6, 2))}, {"w": xinit.xavier_normal}))
-    name  shape   rule           fans    std
-    w     (6, 2)  xavier_normal  (2, 6)  0.5
+    name  shape   layout  rule           fans    std
+    w     (6, 2)  oi      xavier_normal  (2, 6)  0.5
     """
-    return table(*_plan(tree, rules))
+    return table(_plan_tree(tree, rules))
 
 
-def _plan(tree: Any, patterns: Mapping[str, Rule]) -> tuple[list[Step], list[str]]:
-    """Return a step for each floating-point array, and the names of the other arrays."""
-    rules, steps, others, seen = Rules(patterns), [], [], set()
+def _plan_tree(tree: Any, rules: Rules) -> ModelPlan:
+    slots: list[Slot] = []
+    names: set[str] = set()
 
     def visit(name: str, x: Any) -> Any:
-        is_array = backend_of(x) is not None
-        if not (is_array or holds_weights(x)):
-            return x
-        is_weight = is_array and is_floating(x)
-        with rules.checking(name or "the tree"):
-            if name in seen:
-                raise ValueError("two leaves have this name, so they would get one key; rename one")
-            seen.add(name)
-            rule = rules.match([name], only_keep=is_array and not is_weight)
-            if not is_array and rule is not keep:
-                raise TypeError(
-                    f"a {type(x).__name__} holds arrays but is not a dict, list, tuple or pytree; "
-                    "convert it, give it xinit.keep, or for a PyTorch module use xinit.torch.init_module"
+        if slot := _slot(name, x):
+            if name in names:
+                slot.only_keep = slot.no_keep = (
+                    "two leaves have this name, so they would get one key; rename one"
                 )
-            if not is_weight:
-                others.append(name)
-            elif rule is None:
-                raise ValueError("no rule matches it; add one, or xinit.keep")
-            elif rule is keep and (type(x).__name__ == "ShapeDtypeStruct" or getattr(x, "is_meta", False)):
-                raise ValueError("it is abstract, so it has no values to keep; give it an initializer")
-            else:
-                steps.append(plan_step(name, x, rule))
+            slots.append(slot)
+            names.add(name)
         return x
 
     map_leaves(tree, visit)
-    rules.finish()
-    return steps, others
+    return plan_model(slots, rules)
+
+
+def _slot(name: str, x: Any) -> Slot | None:
+    if backend := backend_of(x):
+        shape = tuple(x.shape)
+        layout = Layout(backend.default_layout) if backend.default_layout and len(shape) > 1 else None
+        slot = Slot(x, Parameter(name, shape, x.dtype, layout=layout, fans=_fans(shape, layout)))
+        if is_floating(x) and not backend.holds_values(x):
+            slot.no_keep = "it is abstract, so it has no values to keep; give it an initializer"
+        return slot
+    if holds_weights(x):
+        problem = (
+            f"a {type(x).__name__} holds arrays but is not a dict, list, tuple or pytree; "
+            "convert it, give it xinit.keep, or for a whole model use your framework's init_module"
+        )
+        return Slot(x, Parameter(name, (), None), only_keep=problem)
+    return None
+
+
+def _fans(shape: Shape, layout: Layout | None) -> tuple[int, int] | None:
+    is_square = len(shape) == 2 and shape[0] == shape[1]
+    return fans_of(shape, Layout("oi") if is_square else layout)

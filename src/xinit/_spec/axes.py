@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xinit._spec.arguments import Shape, sizes
+from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout, Roles, as_roles
 from xinit._spec.libraries import default_layout_of
 
@@ -120,7 +121,8 @@ def fans(shape: Sequence[int], layout: str | Layout | None = None) -> tuple[int,
 
 def equal_fans(shape: Sequence[int], layout: str | Layout | None, *, symmetric: bool) -> tuple[int, int]:
     """Return the fans that all groups share."""
-    layout = default_layout_of(shape) if layout is None else layout
+    if layout is None:
+        layout = implied_layout(sizes("shape", shape), default_layout_of(shape))
     axes = Axes.of(sizes("shape", shape), layout, symmetric=symmetric)
     if len(axes.groups) > 1:
         each = ", ".join(str(axes.fans(groups)) for groups in axes.groups)
