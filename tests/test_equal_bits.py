@@ -123,4 +123,5 @@ def test_a_namespace_whose_slices_are_copies(monkeypatch, case):
     view = kind.__getitem__
     monkeypatch.setattr(kind, "__getitem__", lambda x, index: strict.asarray(view(x, index), copy=True))
     form, shape, params = CASES[case]
-    assert_same_bits(form(shape, xp=strict, rng=7, **params), form(shape, rng=7, **params))
+    x = form(shape, xp=strict, device=strict.Device("device1"), rng=7, **params)
+    assert_same_bits(x.to_device(strict.Device("CPU_DEVICE")), form(shape, rng=7, **params))
