@@ -7,9 +7,11 @@ import array_api_strict as strict
 import dask.array as da
 import jax
 import jax.numpy as jnp
+import keras
 import numpy as np
 import pytest
 import torch
+from flax import nnx
 from libraries import assert_same_bits
 
 import xinit
@@ -101,6 +103,11 @@ def test_signatures_are_the_real_ones():
         (xinit.sparse_, {"sparsity": 1.5}, r"\[0, 1\]"),
         (xinit.constant_, {"value": 1e6}, "overflow"),
         (xinit.constant_, {"value": 1j}, "real number"),
+        (xinit.orthogonal_, {"gain": 1e-9}, "underflows float16"),
+        (xinit.delta_orthogonal_, {"gain": 1e-9}, "underflows float16"),
+        (xinit.identity_, {"gain": 1e-9}, "underflows float16"),
+        (xinit.kaiming_normal_, {"nonlinearity": "relu"}, "takes no nonlinearity=.*gain="),
+        (xinit.normal_, {"generator": torch.Generator()}, "takes no generator=.*rng="),
         (xinit.normal_, {"shard": Shard((8, 4), (3, 0))}, "does not fit"),
         (xinit.normal_, {"shard": Shard((24,), (0,))}, "does not fit"),
         (xinit.normal_, {"shard": ((6, 4), (0, 0))}, "xinit.Shard"),
@@ -138,7 +145,9 @@ def test_bad_arrays_do_not_advance_the_generator(x, message):
     assert rng.random() == np.random.default_rng(0).random()
 
 
-@pytest.mark.parametrize("rng", [-1, 1.5, "42", True, [1, 2], np.zeros(2), torch.zeros(2), jnp.zeros(2)])
+@pytest.mark.parametrize(
+    "rng", [-1, 1.5, "42", True, [1, -2], ["1"], np.zeros(2), torch.zeros(2), jnp.zeros(2)]
+)
 def test_bad_rngs(rng):
     x = np.zeros(4)
     with pytest.raises((TypeError, ValueError), match="rng"):
@@ -152,6 +161,11 @@ def test_bad_rngs(rng):
         (lambda: xinit.normal((2, -1)), "negative"),
         (lambda: xinit.normal((2, 1.5)), "integers"),
         (lambda: xinit.normal((2**40, 2**40)), "too large"),
+        (lambda: xinit.normal((2**30, 2**30), xp=da), "too large.*chunks"),
+        (lambda: xinit.normal(2**60, xp=da), "too large.*chunks"),
+        (lambda: xinit.xavier_uniform(784, 256), r"one argument; write xinit.xavier_uniform\(\(784, 256\)\)"),
+        (lambda: xinit.zeros(3, np.int64(4)), r"write xinit.zeros\(\(3, 4\)\)"),
+        (lambda: xinit.normal(2, rng=np.random), r"module numpy.random.*default_rng"),
         (lambda: xinit.normal(2, device="cuda"), "no device"),
         (lambda: xinit.normal(2, xp="torch"), "array namespace"),
         (lambda: xinit.normal(2, xp=strict, dtype="float16"), "has no float16"),
@@ -166,6 +180,20 @@ def test_bad_rngs(rng):
 def test_other_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("form", [xinit.normal, xinit.normal_])
+def test_the_remedy_for_a_frameworks_variable_works(form):
+    for x in nnx.Param(jnp.zeros((3, 2))), keras.Variable(np.zeros((3, 2), np.float32)):
+        with pytest.raises(TypeError, match="variable, not an array") as error:
+            form(x, rng=0)
+        exec(str(error.value).split("`")[1], {"xinit": xinit, "x": x, "key": 0, "seed": 0})
+        assert_same_bits(x[...], xinit.normal((3, 2), rng=0))
+
+
+def test_a_gain_of_zero_or_one_that_just_fits_is_no_underflow():
+    assert not xinit.orthogonal((4, 4), 0, rng=0, dtype="float16").any()
+    assert xinit.identity((4, 4), 2**-24, dtype="float16").trace() == 2**-22
 
 
 def test_a_bad_thread_count_is_reported_before_anything_is_written(monkeypatch):

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from libraries import run_python
 from scipy import stats
 
 import xinit
@@ -20,7 +21,9 @@ def test_pytorchs_names_keep_pytorchs_values(name, param):
     assert xinit.calculate_gain(name.upper(), param) == torch.nn.init.calculate_gain(name, param)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("gelu", 1.5335), ("silu", 1.6765), ("mish", 1.4868)])
+@pytest.mark.parametrize(
+    ("name", "expected"), [("gelu", 1.5335), ("silu", 1.6765), ("swish", 1.6765), ("mish", 1.4868)]
+)
 def test_published_gains(name, expected):
     assert xinit.calculate_gain(name) == pytest.approx(expected, abs=6e-5)
 
@@ -89,3 +92,18 @@ def test_an_activation_with_float32_parameters():
 def test_functions_that_are_not_elementwise_or_not_fixed(function):
     with pytest.raises(TypeError, match="elementwise"):
         xinit.calculate_gain(function)
+
+
+def test_a_jax_that_is_too_old_breaks_only_its_own_arrays():
+    printed = run_python("""
+        import jax, numpy as np, torch, xinit
+        jax.__version__, jax.__version_info__ = "0.4.30", (0, 4, 30)
+        print(xinit.calculate_gain(np.tanh), xinit.calculate_gain(torch.tanh))
+        print(xinit.init_tree({"w": np.empty(2)}, {"w": xinit.normal}, rng=xinit.Key(0))["w"].shape)
+        try:
+            xinit.normal(2, rng=jax.random.key(0))
+        except ImportError as error:
+            print(error)
+    """).splitlines()
+    assert printed[:2] == [f"{5 / 3} {5 / 3}", "(2,)"]
+    assert "needs JAX 0.8" in printed[2]

@@ -111,7 +111,7 @@ def test_transformations_inside_a_mesh(mesh):
         per_device = jax.shard_map(
             lambda keys: jax.vmap(init)(keys), mesh=mesh, in_specs=P("x"), out_specs=P("x")
         )
-        whole = jax.reshard(keys, P()) if mesh.explicit_axes else keys
+        whole = jax.sharding.reshard(keys, P()) if mesh.explicit_axes else keys
         last, scanned = jax.lax.scan(lambda _, key: (init(key), init(key)), zeros, whole)
         chosen = jax.lax.cond(last[0, 0] < 99, init, lambda _: zeros, whole[3])
         return jax.vmap(init)(keys), per_device(keys), scanned, last + zeros, chosen
@@ -124,6 +124,26 @@ def test_transformations_inside_a_mesh(mesh):
         assert_same_bits(x, expected)
     assert_same_bits(last, expected[3])
     assert_same_bits(chosen, expected[3])
+
+
+@pytest.mark.parametrize("init", [xinit.jax.he_normal(), xinit.jax.he_uniform(), xinit.jax.orthogonal()])
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_keys_sharded_over_a_mesh_that_is_not_set(kind, init):
+    mesh = jax.make_mesh((8,), ("x",), (kind,), devices=jax.devices("cpu"))
+    keys = jax.random.split(KEY, 8)
+    expected = np.stack([init(key, (6, 12)) for key in keys])
+    stack = jax.vmap(lambda key: init(key, (6, 12)))
+    for function in jax.jit(stack), stack:
+        x = function(jax.device_put(keys, NamedSharding(mesh, P("x"))))
+        assert x.addressable_shards[0].data.shape == (1, 6, 12)
+        np.testing.assert_allclose(x, expected, atol=1e-6)
+    x = jax.jit(lambda key: init(key, (6, 12)))(jax.device_put(keys[0], NamedSharding(mesh, P())))
+    np.testing.assert_allclose(x, expected[0], atol=1e-6)
+
+
+def test_a_scalar_with_no_axes_has_fans_of_one():
+    x = xinit.jax.variance_scaling(4, "fan_in", "normal", [], [])(KEY, ())
+    assert_same_bits(x, xinit.normal((), std=2, rng=KEY))
 
 
 def test_out_shardings_alone_outside_an_explicit_mesh():
@@ -170,7 +190,7 @@ def test_the_eager_path_for_accelerators(monkeypatch, kind):
     mesh = jax.make_mesh((8,), ("x",), (kind,), devices=jax.devices("cpu"))
     for sharding in (
         NamedSharding(mesh, P("x")),
-        jax.sharding.make_single_device_sharding(jax.devices("cpu")[2]),
+        jax.device_put(0, jax.devices("cpu")[2]).sharding,
     ):
         x = xinit.normal((16, 5), rng=KEY, device=sharding)
         assert x.sharding.is_equivalent_to(sharding, 2)
@@ -180,5 +200,5 @@ def test_the_eager_path_for_accelerators(monkeypatch, kind):
 def test_a_result_follows_a_committed_key():
     device = jax.devices("cpu")[2]
     assert xinit.jax.he_normal()(jax.device_put(KEY, device), (2, 2)).device == device
-    key, other = jax.device_put(KEY, device), jax.sharding.make_single_device_sharding(jax.devices("cpu")[1])
+    key, other = jax.device_put(KEY, device), jax.device_put(0, jax.devices("cpu")[1]).sharding
     assert jax.jit(lambda: xinit.normal(2, rng=key), out_shardings=other)().sharding == other

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from libraries import assert_same_bits, to_numpy
+from stream_reference import philox
 
 import xinit
 
@@ -21,6 +22,7 @@ STATELESS = {
     "int": int,
     "NumPy int": np.uint8,
     "Key": xinit.Key,
+    "list": lambda seed: [1, seed, 3],
     "SeedSequence": np.random.SeedSequence,
     "typed": jax.random.key,
     "raw": jax.random.PRNGKey,
@@ -47,6 +49,11 @@ def test_ints_keys_and_jax_keys_agree():
         assert len(set(map(draw, rngs))) == 1
 
 
+def test_a_sequence_of_ints_is_a_seed_sequence():
+    rngs = [[1, 2, 3], (1, 2, 3), range(1, 4), np.array([1, 2, 3]), xinit.Key([1, 2, 3])]
+    assert set(map(draw, rngs)) == {draw(np.random.SeedSequence([1, 2, 3]))}
+
+
 def test_every_bit_of_a_seed_counts():
     assert len({draw(seed) for seed in [0, *(1 << bit for bit in range(300))]}) == 301
 
@@ -64,6 +71,25 @@ def test_fold():
     assert key.fold("encoder.0.weight") == key.fold("encoder").fold(np.int32(0)).fold("weight")
     assert len({draw(key), *(draw(key.fold(name)) for name in ["", "a", "b", "ab", "a.b", "b.a", "A"])}) == 8
     assert len({key, xinit.Key(42), key.fold(0)}) == 2
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [lambda key: key.to_numpy().random(4000), lambda key: np.asarray(jax.random.uniform(key.to_jax(), 4000))],
+    ids=["numpy", "jax"],
+)
+def test_a_key_seeds_other_libraries_independently(sample):
+    key = xinit.Key(0)
+    keys = [key, xinit.Key(1), xinit.Key(2**32), key.fold("a"), key.fold("b"), key.fold("a.a")]
+    draws = [*map(sample, keys), xinit.uniform(4000, rng=key)]
+    assert abs(np.corrcoef(draws) - np.eye(7)).max() < 0.06
+    assert_same_bits(sample(xinit.Key(jax.random.key(0)).fold("a")), draws[3])
+
+
+def test_both_conversions_start_from_the_last_block_of_the_stream():
+    words = philox([2**32 - 1, 2**32 - 1, *np.frombuffer(b"xinit.v1", "<u4").tolist()], [0, 42])
+    assert jax.random.key_data(xinit.Key(42).to_jax()).tolist() == list(words[:2])
+    assert xinit.Key(42).to_numpy().random() == np.random.Generator(np.random.PCG64(list(words))).random()
 
 
 def test_none_is_fresh_entropy_for_numpy_and_the_global_generator_for_pytorch():

@@ -19,9 +19,9 @@ _ARGUMENTS = {
     "sigmas": "The two ends of the cut, in standard deviations from the mean. Either may be infinite.",
     "sparsity": "The share of zeros, from 0 to 1.",
     "value": "The number to store.",
-    "rng": "An int seed, an `xinit.Key`, a JAX key, or a NumPy, CuPy or PyTorch generator. A seed or a\n"
-    "key gives the same values on every call. None uses PyTorch's or CuPy's global generator for\n"
-    "their arrays, is an error for JAX, and otherwise takes fresh entropy.",
+    "rng": "A seed (an int or a list of ints), an `xinit.Key`, a JAX key, or a NumPy, CuPy or PyTorch\n"
+    "generator. A seed or a key gives the same values on every call. None uses PyTorch's or CuPy's\n"
+    "global generator for their arrays, is an error for JAX, and otherwise takes fresh entropy.",
     "layout": 'What each axis means, as an `xinit.Layout` or its letters: ``"oi"`` for (outputs, inputs),\n'
     '``"hwio"`` for a Flax convolution. A PyTorch tensor is ``"oi..."`` by default. Other arrays\n'
     "need one only if the scale depends on it.",

@@ -6,12 +6,13 @@ from typing import Any
 
 from xinit._api.docstrings import docstring
 from xinit._api.jobs import Scheme, destination, prepare
-from xinit._backends import backend_of
+from xinit._api.mistakes import refuse_loose_sizes, refuse_variable
+from xinit._backends import backend_class, backend_of, is_array
 from xinit._backends.base import require_writable
 from xinit._rng.key import Rng
 from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout
-from xinit._spec.libraries import default_layout_of
+from xinit._spec.libraries import default_layout_of, is_traced
 from xinit._spec.shard import Shard
 
 Initializer = Callable[..., Any]
@@ -31,6 +32,11 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
         device: Any = None,
         **params: Any,
     ) -> Any:
+        if not is_array(x):
+            refuse_variable(scheme, x)
+            refuse_loose_sizes(scheme, x, *args)
+            if xp is None and any(map(is_traced, (*args, *params.values()))):
+                xp = backend_class("jax").xp
         backend, shape, dtype = destination(x, rng, xp, dtype, device)
         if layout is None:
             layout = implied_layout(shape, default_layout_of(x))  # whatever `xp` is
@@ -47,6 +53,7 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
     ) -> Any:
         backend = backend_of(x)
         if backend is None:
+            refuse_variable(scheme, x)
             raise TypeError(
                 f"{scheme.__name__}_ fills an array in place, but got a {type(x).__name__}; "
                 f"for a shape use {scheme.__name__}"

@@ -4,14 +4,15 @@ import itertools
 import math
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xinit._backends import imported_backends
+from xinit._backends import backend_class
 from xinit._spec.arguments import choice, real
+from xinit._spec.libraries import LIBRARIES
 
 Activation = str | Callable[..., Any]
 Gain = float | Activation
@@ -34,6 +35,7 @@ _CURVES: dict[str, Callable[..., Any]] = {
     "selu": lambda z: 1.0507009873554805 * _CURVES["elu"](z, 1.6732632423543772),
     "gelu": lambda z: z * np.vectorize(math.erfc)(-z / math.sqrt(2)) / 2,
     "silu": lambda z: z / (1 + np.exp(-z)),
+    "swish": lambda z: _CURVES["silu"](z),
     "mish": lambda z: z * np.tanh(np.logaddexp(z, 0)),
 }
 # Midpoints of equal cells on (-8, 8), all exact in float32.
@@ -43,8 +45,8 @@ _GRID = (np.arange(-4096, 4096) + 0.5) / 512
 def calculate_gain(activation: Activation, param: float | None = None) -> float:
     """Return the gain for an activation, given by name or as a function from any library.
 
-    PyTorch's names keep PyTorch's values. ``gelu``, ``silu``, ``mish``, ``elu`` and other functions
-    get ``1 / sqrt(E[f(z)**2])`` for a standard normal z. A function that computes a named
+    PyTorch's names keep PyTorch's values. ``gelu``, ``silu`` (or ``swish``), ``mish``, ``elu`` and other
+    functions get ``1 / sqrt(E[f(z)**2])`` for a standard normal z. A function that computes a named
     activation gets that name's gain. `param` is the slope of ``leaky_relu`` or the alpha of ``elu``.
 
     Examples
@@ -92,9 +94,15 @@ def _second_moment_gain(outputs: Samples) -> float:
     return float(f"{moment**-0.5:.7g}")
 
 
+def _evaluate_in(library: str, activation: Callable[..., Any], points: NDArray[Any]) -> Any:
+    # The backend loads only now, so a library that is too old for it spoils just this attempt.
+    return backend_class(library).evaluate(activation, points)
+
+
 def _evaluate(activation: Callable[..., Any]) -> Samples:
     """Call the activation on each kind of array in use, then on floats, until it accepts one."""
-    attempts: list[Callable[..., Any]] = [backend.evaluate for backend in imported_backends()]
+    imported = [library for library in LIBRARIES if sys.modules.get(library)]
+    attempts: list[Callable[..., Any]] = [partial(_evaluate_in, library) for library in imported]
     for xp in list(sys.modules.values()):
         if "__array_api_version__" in getattr(xp, "__dict__", ()):
             attempts.append(lambda function, points, xp=xp: np.from_dlpack(function(xp.asarray(points))))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from xinit._api.mistakes import refuse_foreign_keywords
 from xinit._api.schemes import Weight
 from xinit._backends import backend_class, backend_of
 from xinit._backends.base import Backend, MutableBackend
@@ -14,7 +15,7 @@ from xinit._spec.arguments import Shape, sizes
 from xinit._spec.dtypes import FLOAT32, DType, as_dtype
 from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout, Roles, as_roles
-from xinit._spec.libraries import library_of, library_of_namespace
+from xinit._spec.libraries import is_traced, library_of, library_of_namespace
 from xinit._spec.shard import Box, Shard
 from xinit._stream.sampler import RawKey
 
@@ -86,6 +87,11 @@ def prepare(
     values = (layout, shard, *args, *params.values())
     is_cacheable = _IMMUTABLE.issuperset(map(type, values)) or all(map(_is_immutable, values))
     run_scheme = _run_scheme_once if is_cacheable else _run_scheme
+    if not is_cacheable and any(map(is_traced, values)) and library_of_namespace(backend.xp) != "jax":
+        raise TypeError(
+            f"a traced argument can only make JAX arrays, not {backend.xp.__name__} arrays; "
+            "pass a Python number, or use xp=jax.numpy"
+        )
     plan, box = run_scheme(scheme, shape, dtype, layout, shard, *args, **params)
     return Job(backend, plan, box, shard is not None)
 
@@ -97,8 +103,13 @@ def _is_immutable(value: Any) -> bool:
 def _run_scheme(
     scheme: Scheme, shape: Shape, dtype: DType, layout: Any, shard: Any, /, *args: Any, **params: Any
 ) -> tuple[Plan, Box]:
+    refuse_foreign_keywords(scheme, params)
     box = Box.of(tuple(shape), shard)
     weight = Weight(box.whole, dtype, None if layout is None else as_roles(layout))
+    if any(map(is_traced, (*args, *params.values()))):
+        from xinit._api.traced import traced_plan
+
+        return traced_plan(scheme, weight, box, *args, **params), box
     return scheme(weight, *args, **params), box
 
 
@@ -121,4 +132,5 @@ def destination(x: Any, rng: Any, xp: Any, dtype: Any, device: Any) -> tuple[Bac
         elif device is not None:
             backend = backend.on(device, backend.xp)
     backend.require_dtype(dtype)
+    backend.require_size(shape, dtype)
     return backend, shape, dtype

@@ -54,7 +54,7 @@ def _scaled(weight: Weight, gain: float, mode: str, distribution: str) -> Plan:
     """Draw with variance `gain**2 / fan`."""
     mode = choice("mode", mode, _FANS)
     distribution = choice("distribution", distribution, get_args(Family))
-    axes, gain = weight.axes(symmetric=mode.endswith("avg")), weight.per_part(gain)
+    gain = weight.per_part(gain)
 
     def with_fan(fan: float) -> Distribution:
         if distribution == "uniform":
@@ -64,8 +64,23 @@ def _scaled(weight: Weight, gain: float, mode: str, distribution: str) -> Plan:
             return distributions.normal(weight.dtype, 0.0, std)
         return distributions.normal(weight.dtype, 0.0, std / _STD_WITHIN_TWO_SIGMAS, (-2.0, 2.0))
 
+    if not weight.shape and weight.layout == Roles(""):  # JAX and Keras give a scalar fans of one
+        return Draw(weight.dtype, None, (with_fan(1),))
+    axes = weight.axes(symmetric=mode.endswith("avg"))
     fans = (_FANS[mode](*axes.fans(groups)) or 1 for groups in axes.groups)
     return Draw(weight.dtype, axes, tuple(map(with_fan, fans)))
+
+
+def _orthogonal(dtype: DType, axes: Axes, gain: float) -> Plan:
+    plan = Orthogonal(dtype, axes, gain)
+    _require_gain_to_fit(dtype, gain, min(plan.stds))
+    return plan
+
+
+def _require_gain_to_fit(dtype: DType, gain: float, typical_value: float) -> None:
+    dtype.require_room(gain)
+    if gain and typical_value < dtype.tiny:
+        raise ValueError(f"a gain of {gain:.4g} underflows {dtype.name}; use a larger gain or a wider dtype")
 
 
 def xavier_bound(shape: Sequence[int], gain: Gain = 1.0, layout: str | Layout | None = None) -> float:
@@ -149,9 +164,7 @@ def orthogonal(weight: Weight, gain: Gain = 1.0) -> Plan:
 
     The matrix has a row for each output. Inputs and receptive field make up its columns.
     """
-    gain = as_gain(gain)
-    weight.dtype.require_room(gain)
-    return Orthogonal(weight.dtype, weight.axes(symmetric=True), gain)
+    return _orthogonal(weight.dtype, weight.axes(symmetric=True), as_gain(gain))
 
 
 def delta_orthogonal(weight: Weight, gain: Gain = 1.0) -> Plan:
@@ -159,15 +172,14 @@ def delta_orthogonal(weight: Weight, gain: Gain = 1.0) -> Plan:
 
     A "same"-padded convolution then preserves norms, if it has no fewer outputs than inputs.
     """
-    gain, axes = as_gain(gain), weight.axes(symmetric=True)
-    weight.dtype.require_room(gain)
-    return Centered(weight.dtype, axes, Orthogonal(weight.dtype, axes.one_tap(), gain))
+    axes = weight.axes(symmetric=True)
+    return Centered(weight.dtype, axes, _orthogonal(weight.dtype, axes.one_tap(), as_gain(gain)))
 
 
 def identity(weight: Weight, gain: Gain = 1.0) -> Plan:
     """Pass each input to the output of the same number: an eye matrix, or a Dirac kernel."""
     gain, axes = as_gain(gain), weight.axes(symmetric=True)
-    weight.dtype.require_room(gain)
+    _require_gain_to_fit(weight.dtype, gain, weight.dtype.round(gain))
     eye = Eye(weight.dtype, axes.one_tap(), weight.dtype.round(gain))
     return Centered(weight.dtype, axes, eye) if "r" in axes.roles else eye
 

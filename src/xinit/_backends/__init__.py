@@ -5,7 +5,6 @@ and never calls a layer above. No library is imported until one of its objects i
 """
 
 import importlib
-import sys
 from functools import cache
 from typing import Any
 
@@ -20,8 +19,9 @@ def backend_class(library: str) -> type[Backend]:
     return _load(library if library in LIBRARIES else "portable")
 
 
-def imported_backends() -> list[type[Backend]]:
-    return [backend_class(library) for library in LIBRARIES if sys.modules.get(library)]
+def is_array(x: Any) -> bool:
+    kind: type = type(x)
+    return _backend_of_class(kind) is not None
 
 
 def backend_of(x: Any) -> Backend | None:

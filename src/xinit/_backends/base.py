@@ -60,6 +60,9 @@ class Backend(ABC):
         if not self.supports(dtype):
             raise TypeError(f"{self.xp.__name__} has no {dtype.name}; use another dtype")
 
+    def require_size(self, shape: Shape, dtype: DType) -> None:  # noqa: B027
+        """Raise for an array that the library would hang on, rather than refuse."""
+
 
 class MutableBackend(Backend):
     """A backend whose arrays can be filled in place."""

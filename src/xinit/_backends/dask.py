@@ -4,9 +4,11 @@ import math
 from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.utils import parse_bytes
 
 from xinit._backends import backend_class
 from xinit._backends.base import Backend
@@ -15,10 +17,13 @@ from xinit._backends.numpy import NumPy
 from xinit._plans import Plan
 from xinit._plans.elementwise import Constant
 from xinit._spec.arguments import Shape
+from xinit._spec.dtypes import DType
 from xinit._spec.libraries import library_of
 from xinit._spec.shard import Box
 from xinit._stream.sampler import RawKey
 from xinit._upstream.dask import chunk_example, meta_from_array, normalize_chunks
+
+_MOST_CHUNKS = 2_000_000  # listing more takes minutes and gigabytes, before any is computed
 
 
 class Dask(Backend):
@@ -41,6 +46,18 @@ class Dask(Backend):
         if any(map(math.isnan, x.shape)):
             raise ValueError("the Dask array has unknown chunk sizes; call its compute_chunk_sizes() first")
         return tuple(x.shape)
+
+    def require_size(self, shape: Shape, dtype: DType) -> None:
+        if self.chunks == "auto":
+            chunk_bytes = parse_bytes(dask.config.get("array.chunk-size"))
+            count = math.prod(shape) * HOST.native(dtype).itemsize // chunk_bytes
+        else:
+            count = math.prod(map(len, self.chunks))
+        if count > _MOST_CHUNKS:
+            raise ValueError(
+                f"shape {shape} is too large: it makes {count:,} Dask chunks, and the limit is "
+                f"{_MOST_CHUNKS:,}; check the shape, or pass a Dask array with larger chunks"
+            )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
         dtype, library = HOST.native(plan.dtype), library_of(self.meta) or "numpy"

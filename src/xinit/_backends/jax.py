@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from xinit._backends import jax_sharding
 from xinit._backends.base import Backend
 from xinit._backends.host import HOST
+from xinit._backends.jax_rescaled import Rescaled
 from xinit._backends.standard import StandardBuilder
 from xinit._kernels import jax_ops
 from xinit._plans import Plan
@@ -22,7 +23,7 @@ from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
 from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
-from xinit._upstream.jax import is_eager
+from xinit._upstream.jax import get_mesh, is_eager, single_device_sharding
 
 
 class Jax(Backend):
@@ -44,7 +45,7 @@ class Jax(Backend):
         if isinstance(device, str):
             device = jax.local_devices(backend=device.lower())[0]
         if isinstance(device, jax.Device):
-            device = jax.sharding.make_single_device_sharding(device)
+            device = single_device_sharding(device)
         if isinstance(device, PartitionSpec):
             device = NamedSharding(jax.sharding.get_abstract_mesh(), device)
         if not isinstance(device, jax.sharding.Sharding | None):
@@ -66,9 +67,11 @@ class Jax(Backend):
             )
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
+        if isinstance(plan, Rescaled):
+            return plan.rescale(self.create(plan.unit, box, key))
         sharding, eager = self.sharding, is_eager()
         if eager and isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh):
-            sharding = sharding.update(mesh=jax.sharding.get_mesh())
+            sharding = sharding.update(mesh=get_mesh())
         if not (eager and _is_on_cpu(sharding)):
             words = np.array(key.words, np.uint32) if type(key.words) is tuple else key.words
             key = RawKey(words, np.array(key.stream, np.uint32))

@@ -21,6 +21,8 @@ Build = Callable[[RawKey], Any]
 def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
     """Run `build`, which must be hashable. With no `sharding`, an enclosing jit's `out_shardings` decides."""
     mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty and not is_eager:  # a key can bring a mesh that was never set
+        mesh = jax.typeof(key.words).sharding.mesh
     if is_eager or sharding is not None or not mesh.explicit_axes or mesh.manual_axes:
         return _compiled(sharding if is_eager else None)(build, sharding, key)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xinit._spec.libraries import library_of
+from xinit._spec.libraries import is_traced
 from xinit._stream.sampler import RawKey
 
 
@@ -22,6 +22,6 @@ class Adapter:
         """Return `key` with its words where this library's kernels on `device` can read them."""
         if type(key.words) is tuple:
             return key
-        if library_of(key.words) == "jax":
+        if is_traced(key.words):
             raise TypeError("a traced JAX key can only make JAX arrays; use a concrete key or an int")
         return key.on_host()

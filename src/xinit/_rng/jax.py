@@ -24,7 +24,7 @@ class JaxAdapter(Adapter):
                     "make one with jax.random.key, and map over a batch of keys with jax.vmap"
                 )
             if len(words) == 4:
-                words = _compress(words)
+                words = _two_words(words, np.zeros(2, np.uint32))  # XOR would send every `rbg` seed to zero
         return words if isinstance(words, jax.core.Tracer) else tuple(words.tolist())
 
     def device_of(self, rng: Any) -> Any:
@@ -39,10 +39,15 @@ class JaxAdapter(Adapter):
         return key if isinstance(key.words, jax.core.Tracer) else key.on_host()
 
 
+def jax_key(counter: tuple[int, ...], words: Any) -> Any:
+    """Return a JAX key made of one block of Philox."""
+    data = _two_words(np.array(counter, np.uint32), jnp.asarray(words, np.uint32))
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
 @jax.jit  # type: ignore[untyped-decorator]
-def _compress(words: Any) -> Any:
-    """Hash a four-word key into two. A plain XOR would send every `rbg` seed to zero."""
-    return jnp.stack(philox(OPS, words, jnp.zeros(2, np.uint32))[:2])
+def _two_words(counter: Any, key: Any) -> Any:
+    return jnp.stack(philox(OPS, counter, key)[:2])
 
 
 ADAPTER = JaxAdapter()

@@ -1,29 +1,29 @@
 """Keys: the one source of randomness that every kind of `rng` becomes."""
 
-import hashlib
 import operator
-import secrets
-import struct
+import sys
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from xinit._rng import adapter_for
-from xinit._spec.libraries import library_of
-from xinit._stream.sampler import WORD_MASK, RawKey
-
-_STREAM = struct.Struct("<II")
-_ROOT_STREAM = _STREAM.unpack(b"xinit.v1")
+from xinit._kernels.array_ops import ArrayOps
+from xinit._rng.seeds import folded, seeded
+from xinit._spec.libraries import is_traced, library_of
+from xinit._stream.sampler import WORD_MASK, RawKey, philox
 
 
 class Key:
     """An immutable seed. The same key gives the same weights on every library and device.
 
+    It can be an argument or a result of ``jax.jit``.
+
     Parameters
     ----------
     rng
-        A non-negative int, None for fresh entropy, another key, a JAX key, NumPy's
-        ``SeedSequence``, or a NumPy, CuPy or PyTorch generator, which advances.
+        A non-negative int or a list of them, None for fresh entropy, another key, a JAX key,
+        NumPy's ``SeedSequence``, or a NumPy, CuPy or PyTorch generator, which advances.
 
     Examples
     --------
@@ -34,20 +34,40 @@ class Key:
 
     __slots__ = ("_library", "_raw")
 
-    def __init__(self, rng: "Rng" = None) -> None:
-        self._raw: RawKey = raw_key(rng)
-        self._library: str = library_of_rng(rng)
+    _raw: RawKey
+    _library: str
+
+    def __new__(cls, rng: "Rng" = None) -> "Key":
+        return _key(raw_key(rng), library_of_rng(rng))
 
     def fold(self, name: str | int) -> "Key":
         """Return an independent key for `name`. A dotted name folds each of its parts in turn."""
-        if not isinstance(name, str | int | np.integer):
+        if not isinstance(name, (str, int, np.integer)):
             raise TypeError(
                 f"fold takes a str or an int, got {name!r}; for a traced index use jax.random.fold_in"
             )
-        key = Key(self)
-        for part in (name if isinstance(name, str) else str(operator.index(name))).split("."):
-            key._raw = _folded(key._raw, part)
-        return key
+        parts = (name if isinstance(name, str) else str(operator.index(name))).split(".")
+        return _key(folded(self._raw, parts), self._library)
+
+    def to_jax(self) -> Any:
+        """Return a JAX key, to draw what xinit lacks.
+
+        Its draws are independent of those of other folds, and of xinit's own with this key.
+        """
+        from xinit._rng.jax import jax_key
+
+        return jax_key(self._spare_counter(), raw_key(self).words)
+
+    def to_numpy(self) -> "np.random.Generator":
+        """Return a new NumPy generator, as `to_jax` does a key. It starts in the same state every time."""
+        if is_traced(self._raw.words):
+            raise TypeError("a traced key cannot seed a NumPy generator; use to_jax()")
+        words = philox(ArrayOps(np), self._spare_counter(), raw_key(self).on_host().words)
+        return np.random.Generator(np.random.PCG64(words))
+
+    def _spare_counter(self) -> tuple[int, ...]:
+        """Name the last block of this key's stream, which no array is large enough to reach."""
+        return (WORD_MASK, WORD_MASK, *self._raw.stream)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Key) and self._raw.on_host() == other._raw.on_host()
@@ -76,36 +96,45 @@ class CuPyGenerator(Protocol):
 
 NumPyRng: TypeAlias = (
     "int | np.integer[Any] | np.random.Generator | np.random.RandomState | np.random.BitGenerator"
-    " | np.random.SeedSequence | None"
+    " | np.random.SeedSequence | Sequence[int] | None"
 )
 Rng: TypeAlias = "NumPyRng | Key | JaxKey | TorchGenerator | CuPyGenerator"
 
 
 def raw_key(rng: Any) -> RawKey:
     """Take a key from any kind of `rng`. A generator advances."""
-    if isinstance(rng, Key):
-        return rng._raw
-    if rng is None or (isinstance(rng, (int, np.integer)) and type(rng) is not bool):
-        seed = secrets.randbits(64) if rng is None else int(rng)
-        if seed < 0:
-            raise ValueError(f"a seed must not be negative, got rng={seed}")
-        key = RawKey((seed >> 32 & WORD_MASK, seed & WORD_MASK), _ROOT_STREAM)
-        return _folded(key, f".{seed >> 64:x}") if seed >> 64 else key  # no part of a name has a dot
-    library = library_of(rng)
-    words = adapter_for(library).key_words(rng) if library else None
-    if words is None:
-        raise TypeError(
-            f"cannot use a {type(rng).__module__}.{type(rng).__qualname__} as rng; pass an int, "
-            "an xinit.Key, a JAX key, or a NumPy, CuPy or PyTorch generator"
-        )
-    return RawKey(words, _ROOT_STREAM)
+    if not isinstance(rng, Key):
+        return seeded(rng)
+    if type(words := rng._raw.words) is not tuple and words.shape != (2,):
+        raise TypeError(f"rng is a batch of keys of shape {words.shape[:-1]}; map over it with jax.vmap")
+    return rng._raw
 
 
 def library_of_rng(rng: Any) -> str:
     """Return the library in which a bare shape becomes an array."""
-    return rng._library if isinstance(rng, Key) else library_of(rng) or "numpy"
+    if isinstance(rng, Key):
+        return "jax" if is_traced(rng._raw.words) else rng._library
+    return library_of(rng) or "numpy"
 
 
-def _folded(key: RawKey, part: str) -> RawKey:
-    digest = hashlib.blake2b(_STREAM.pack(*key.stream) + part.encode(), digest_size=8).digest()
-    return RawKey(key.words, _STREAM.unpack(digest))
+def _key(raw: RawKey, library: str) -> Key:
+    if tree_util := sys.modules.get("jax.tree_util"):  # xinit never imports JAX by itself
+        _register_pytree(tree_util)
+    key = object.__new__(Key)
+    key._raw, key._library = raw, library
+    return key
+
+
+@cache
+def _register_pytree(tree_util: Any) -> None:
+    """Let JAX trace a key's words. Its folds stay static, since they are hashed on the host."""
+
+    def flatten(key: Key) -> tuple[Any, Any]:
+        words, stream = key._raw
+        if type(words) is tuple or library_of(words) == "cupy":
+            words = np.array(key._raw.on_host().words, np.uint32)
+        return [words], (stream, key._library)
+
+    tree_util.register_pytree_node(
+        Key, flatten, lambda static, leaves: _key(RawKey(leaves[0], static[0]), static[1])
+    )

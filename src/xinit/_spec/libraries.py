@@ -1,7 +1,10 @@
 """Names the library that an object comes from, without importing any."""
 
+import sys
 from functools import cache
 from typing import Any
+
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 # Each has a backend of its own. Any other Array API library shares the portable one.
 LIBRARIES = ("numpy", "torch", "jax", "cupy", "dask")
@@ -18,9 +21,14 @@ def library_of(value: object) -> str | None:
 def library_of_class(kind: type) -> str | None:
     for base in kind.__mro__:
         package = base.__module__.partition(".")[0].replace("jaxlib", "jax")
-        if package in LIBRARIES:
+        if package in LIBRARIES and base is not NDArrayOperatorsMixin:  # other libraries' arrays use that
             return package
     return None
+
+
+def is_traced(value: object) -> bool:
+    """Say whether `value` stands for an array inside a JAX transformation, such as `jit` or `grad`."""
+    return library_of(value) == "jax" and isinstance(value, sys.modules["jax"].core.Tracer)
 
 
 def library_of_namespace(xp: Any) -> str:

@@ -4,10 +4,21 @@ from typing import Any
 
 import jax
 from jax.custom_batching import custom_vmap
-from jax.extend.core import Primitive, get_opaque_trace_state
+from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-__all__ = ["custom_vmap", "is_eager", "off_mesh"]
+if jax.__version_info__ >= (0, 10):
+    from jax.extend.core import get_opaque_trace_state
+    from jax.sharding import get_mesh
+    from jax.sharding import make_single_device_sharding as single_device_sharding
+elif jax.__version_info__ >= (0, 8):
+    from jax._src.mesh import get_concrete_mesh as get_mesh
+    from jax.core import get_opaque_trace_state
+    from jax.sharding import SingleDeviceSharding as single_device_sharding
+else:
+    raise ImportError(f"xinit needs JAX 0.8 or later for JAX arrays, but found {jax.__version__}; upgrade it")
+
+__all__ = ["custom_vmap", "get_mesh", "is_eager", "off_mesh", "single_device_sharding"]
 
 with jax.core.eval_context():
     _EAGER = get_opaque_trace_state()

@@ -9,8 +9,10 @@ import numpy as np
 from jax.nn.initializers import Initializer
 
 import xinit
+from xinit._backends.jax_rescaled import stretch
 from xinit._spec.arguments import Shape, sizes
 from xinit._spec.layout import Layout, Roles, roles_from_axes
+from xinit._spec.libraries import is_traced
 
 Axis = int | Sequence[int]
 
@@ -28,7 +30,7 @@ class _Init:
         shape = sizes("shape", shape)
         layout = self.layout(shape) if callable(self.layout) else self.layout
         x = self.form(shape, rng=key, layout=layout, xp=jax.numpy, dtype=dtype, device=out_sharding)
-        return x if self.factor is None else x * jax.numpy.asarray(self.factor, dtype)
+        return x if self.factor is None else stretch(x, self.factor)
 
 
 def initializer(fn: Callable[..., Any], layout: str | Layout = "...io", **params: Any) -> Initializer:
@@ -119,11 +121,14 @@ def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None)
 
 
 def _is_array(scale: Any) -> bool:
-    return isinstance(scale, jax.core.Tracer) or np.ndim(scale) > 0
+    return is_traced(scale) or np.ndim(scale) > 0
 
 
 def _split(scale: Any) -> tuple[Any, Any]:
-    """Return the scale to draw with, and the factor for afterwards if it is traced, an array or negative."""
+    """Return the scale to draw with, and the factor for afterwards if it is traced, an array or negative.
+
+    JAX's initializers take all three, and multiply in the weight's own dtype.
+    """
     return (1.0, scale) if _is_array(scale) or scale < 0 else (scale, None)
 
 
