@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 from flax import nnx
 from libraries import assert_same_bits
 from scipy import stats
@@ -128,3 +129,31 @@ def test_equinox():
     weight = init.he_normal(in_axis=1, out_axis=0)(KEY, (200, 100))
     layer = eqx.tree_at(lambda layer: layer.weight, eqx.nn.Linear(100, 200, use_bias=False, key=KEY), weight)
     assert jax.vmap(layer)(jnp.eye(100)).std() == pytest.approx(0.02**0.5, rel=0.02)
+
+
+def test_as_rules_they_read_a_tree_as_jax_does():
+    rules = {
+        "he": init.he_normal(dtype=jnp.float16),
+        "axes": init.lecun_uniform(0, (1, 2)),
+        "orthogonal": init.orthogonal(2.0),
+        "wrapped": init.initializer(xinit.kaiming_normal, gain="gelu"),
+        "normal": init.normal(0.5),
+        "constant": init.constant(0.25),
+        "zeros": init.zeros,
+        "ones": init.ones,
+    }
+    tree = dict.fromkeys(rules, jax.ShapeDtypeStruct((3, 4, 5), jnp.float32))
+    for name, x in xinit.init_tree(tree, rules, rng=0).items():
+        assert_same_bits(x, rules[name](xinit.Key(0).fold(name), (3, 4, 5), jnp.float32))
+    assert "he_normal" in xinit.describe_tree(tree, rules)
+
+
+def test_as_rules_they_take_a_layers_layout_unless_axes_are_given():
+    for rule, fan_in in (init.lecun_normal(), 400), (init.lecun_normal(in_axis=0, out_axis=1), 100):
+        layer = xinit.torch.init_module(torch.nn.Linear(400, 100), rules={"weight": rule}, rng=0)
+        assert layer.weight.std().item() == pytest.approx(fan_in**-0.5, rel=0.02)
+
+
+def test_a_constant_may_be_an_array_of_any_dtype():
+    for module in init, jax.nn.initializers:
+        assert_same_bits(module.constant(np.arange(2), jnp.int8)(KEY, (2, 2)), np.int8([[0, 1], [0, 1]]))

@@ -118,6 +118,12 @@ def test_an_mlx_model():
     assert not to_numpy(model(mx.zeros(300))).any()
 
 
+def test_an_mlx_module_is_a_tree_and_is_left_as_it_was():
+    model = mlx.nn.Sequential(mlx.nn.Linear(3, 2))
+    assert not to_numpy(xinit.init_tree(model, {"*": xinit.zeros}, rng=0)(mx.ones(3))).any()
+    assert to_numpy(model.layers[0].weight).all()
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar, overload
 
 from numpy.typing import NDArray
 
+from xinit import jax as jax, keras as keras, torch as torch
 from xinit._api.gain import Gain
 from xinit._api.schemes import Family, Mode
 from xinit._rng.key import NumPyRng, Rng

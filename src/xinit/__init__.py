@@ -1,5 +1,7 @@
 """Neural-network weight initializers: one seed, the same weights on every array library."""
 
+import importlib as _importlib
+
 from xinit._api.gain import calculate_gain
 from xinit._api.initializers import (
     constant,
@@ -97,3 +99,10 @@ __all__ = [
     "zeros",
     "zeros_",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Import `xinit.torch`, `xinit.jax` or `xinit.keras`, and so its framework, on first use."""
+    if name in ("torch", "jax", "keras"):
+        return _importlib.import_module(f"xinit.{name}")
+    raise AttributeError(f"module 'xinit' has no attribute {name!r}")

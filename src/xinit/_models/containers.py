@@ -35,7 +35,8 @@ class _Walk:
     def rebuild(self, node: Any, path: Path) -> Any:
         if isinstance(node, dict):
             result = copy.copy(node)
-            result.update({key: self.rebuild(child, (*path, key)) for key, child in node.items()})
+            for key, child in node.items():  # not `update`, with which an MLX module changes the original
+                result[key] = self.rebuild(child, (*path, key))
             return result
         if isinstance(node, tuple) and hasattr(node, "_fields"):
             fields = zip(node._fields, node, strict=True)

@@ -1,8 +1,9 @@
 """`jax.nn.initializers` on xinit's sampler."""
 
-from jax.nn.initializers import Initializer, constant, ones, zeros  # these draw nothing
+from jax.nn.initializers import Initializer, ones, zeros  # these draw nothing
 
 from xinit.jax._drop_ins import (
+    constant,
     delta_orthogonal,
     glorot_normal,
     glorot_uniform,

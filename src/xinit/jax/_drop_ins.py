@@ -4,33 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from jax.nn.initializers import Initializer
 
 import xinit
-from xinit._backends.jax_rescaled import stretch
-from xinit._spec.arguments import Shape, sizes
+from xinit._spec.arguments import Shape
 from xinit._spec.layout import Layout, Roles, roles_from_axes
-from xinit._spec.libraries import is_traced
+from xinit.jax._calling import ConstantInit, Init
 
 Axis = int | Sequence[int]
-
-
-class _Init:
-    """An xinit initializer with JAX's calling convention. `layout` may depend on the shape."""
-
-    def __init__(self, form: Callable[..., Any], layout: Any, dtype: Any, factor: Any = None) -> None:
-        self.form, self.layout, self.dtype, self.factor = form, layout, dtype, factor
-
-    def __call__(self, key: Any, shape: Sequence[int], dtype: Any = None, out_sharding: Any = None) -> Any:
-        dtype = jax.dtypes.canonicalize_dtype(
-            next(each for each in (dtype, self.dtype, float) if each is not None)
-        )
-        shape = sizes("shape", shape)
-        layout = self.layout(shape) if callable(self.layout) else self.layout
-        x = self.form(shape, rng=key, layout=layout, xp=jax.numpy, dtype=dtype, device=out_sharding)
-        return x if self.factor is None else stretch(x, self.factor)
 
 
 def initializer(fn: Callable[..., Any], layout: str | Layout = "...io", **params: Any) -> Initializer:
@@ -47,26 +29,27 @@ def initializer(fn: Callable[..., Any], layout: str | Layout = "...io", **params
     bound = getattr(fn, "keywords", {}) | params
     if "rng" in bound:
         raise TypeError("do not bind rng: the key comes from the layer that calls the initializer")
-    return _Init(partial(fn, **params), bound.get("layout", layout), bound.get("dtype"))
+    form, layout = partial(fn, **params), bound.get("layout", layout)
+    name = getattr(form.func, "__name__", "initializer")
+    return Init(name, form, bound.get("dtype"), layout, has_default_axes=layout == "...io")
 
 
 def uniform(scale: Any = 0.01, dtype: Any = None) -> Initializer:
     """Draw from U[0, scale)."""
-    high, factor = _split(scale)
-    return _Init(partial(xinit.uniform, high=high), None, dtype, factor)
+    return Init("uniform", partial(xinit.uniform, high=scale), dtype, scaled_by="high")
 
 
 def normal(stddev: Any = 0.01, dtype: Any = None) -> Initializer:
     """Draw from N(0, stddev²)."""
-    return truncated_normal(stddev, dtype, -np.inf, np.inf)
+    return Init("normal", partial(xinit.normal, std=stddev), dtype, scaled_by="std")
 
 
 def truncated_normal(
     stddev: Any = 0.01, dtype: Any = None, lower: float = -2.0, upper: float = 2.0
 ) -> Initializer:
     """Draw from N(0, stddev²) cut to ``stddev * [lower, upper]``, with no correction of the variance."""
-    std, factor = _split(stddev)
-    return _Init(partial(xinit.truncated_normal, std=std, sigmas=(lower, upper)), None, dtype, factor)
+    form = partial(xinit.truncated_normal, std=stddev, sigmas=(lower, upper))
+    return Init("truncated_normal", form, dtype, scaled_by="std")
 
 
 def variance_scaling(
@@ -79,18 +62,23 @@ def variance_scaling(
     dtype: Any = None,
 ) -> Initializer:
     """Draw with variance ``scale / fan``, as `xinit.variance_scaling` does."""
-    scale, factor = (1.0, scale**0.5) if _is_array(scale) else (scale, None)
     form = partial(xinit.variance_scaling, scale=scale, mode=mode, distribution=distribution)
-    return _Init(
-        form, partial(roles_from_axes, inputs=in_axis, outputs=out_axis, stack=batch_axis), dtype, factor
-    )
+    layout = partial(roles_from_axes, inputs=in_axis, outputs=out_axis, stack=batch_axis)
+    has_default_axes = [np.ravel(axes).tolist() for axes in (in_axis, out_axis, batch_axis)] == [
+        [-2],
+        [-1],
+        [],
+    ]
+    return Init("variance_scaling", form, dtype, layout, has_default_axes, scaled_by="scale")
 
 
 def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[..., Initializer]:
     def preset(
         in_axis: Axis = -2, out_axis: Axis = -1, batch_axis: Axis = (), dtype: Any = None
     ) -> Initializer:
-        return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
+        init = variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
+        init.name = name
+        return init
 
     preset.__name__ = preset.__qualname__ = name
     preset.__doc__ = f"Return ``variance_scaling({scale}, {mode!r}, {distribution!r})``."
@@ -107,8 +95,8 @@ lecun_normal = _preset("lecun_normal", 1.0, "fan_in", "truncated_normal")
 
 def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
     """Draw a semi-orthogonal matrix, whose rows are all axes but `column_axis`."""
-    gain, factor = _split(scale)
-    return _Init(partial(xinit.orthogonal, gain=gain), partial(_matrix_layout, column_axis), dtype, factor)
+    form, layout = partial(xinit.orthogonal, gain=scale), partial(_matrix_layout, column_axis)
+    return Init("orthogonal", form, dtype, layout, has_default_axes=column_axis == -1, scaled_by="gain")
 
 
 def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
@@ -116,20 +104,13 @@ def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None)
 
     As in JAX, the channels are the last two axes whatever `column_axis` is.
     """
-    gain, factor = _split(scale)
-    return _Init(partial(xinit.delta_orthogonal, gain=gain), _widening_kernel_layout, dtype, factor)
+    form = partial(xinit.delta_orthogonal, gain=scale)
+    return Init("delta_orthogonal", form, dtype, _widening_kernel_layout, scaled_by="gain")
 
 
-def _is_array(scale: Any) -> bool:
-    return is_traced(scale) or np.ndim(scale) > 0
-
-
-def _split(scale: Any) -> tuple[Any, Any]:
-    """Return the scale to draw with, and the factor for afterwards if it is traced, an array or negative.
-
-    JAX's initializers take all three, and multiply in the weight's own dtype.
-    """
-    return (1.0, scale) if _is_array(scale) or scale < 0 else (scale, None)
+def constant(value: Any, dtype: Any = None) -> Initializer:
+    """Set every element to `value`, which may be an array that broadcasts to the shape."""
+    return ConstantInit(value, dtype)
 
 
 def _matrix_layout(column_axis: int, shape: Shape) -> Roles:
