@@ -75,10 +75,10 @@ def on_strict(init, shape, dtype, rng):
     return np.from_dlpack(result.to_device(strict.Device("CPU_DEVICE")))
 
 
-def on_torch(device, without=None):
+def on_torch(device, portable=False):
     def run(init, shape, dtype, rng):
-        switch = mock.patch(f"xinit._backends.torch.{without}", return_value=False)
-        with switch if without else contextlib.nullcontext():
+        switch = mock.patch("xinit._backends.torch.is_plain_memory", return_value=False)
+        with switch if portable else contextlib.nullcontext():
             result = init(torch.empty(shape, dtype=getattr(torch, dtype), device=device))
         assert result.device.type == device
         return result
@@ -114,7 +114,7 @@ LIBRARIES = {
     "numpy-portable": Library(on_numpy_without_kernels),
     "strict": Library(on_strict, ("float32", "float64", "complex64", "complex128")),
     "torch": Library(on_torch("cpu")),
-    "torch-portable": Library(on_torch("cpu", without="is_plain_memory")),
+    "torch-portable": Library(on_torch("cpu", portable=True)),
     "jax": Library(on_jax("cpu", jit=False)),
     "jit": Library(on_jax("cpu", jit=True)),
     "dask": Library(on_dask),
@@ -122,7 +122,7 @@ LIBRARIES = {
 GPU_LIBRARIES = {
     "cupy": Library(on_cupy),
     "torch-cuda": Library(on_torch("cuda")),
-    "torch-cuda-portable": Library(on_torch("cuda", without="_has_cupy")),
+    "torch-cuda-portable": Library(on_torch("cuda", portable=True)),
     "jax-gpu": Library(on_jax("gpu", jit=False)),
     "jit-gpu": Library(on_jax("gpu", jit=True)),
 }

@@ -1,6 +1,7 @@
 """The backend for CuPy: everything runs on the array's device and the current stream."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import array_api_compat.cupy
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 from xinit._backends.base import Backend, MutableBackend
 from xinit._backends.host import HOST
 from xinit._backends.standard import StandardWriter
-from xinit._kernels.cuda import launch
+from xinit._kernels.cuda import with_cupy
+from xinit._kernels.cuda.launch import knots, plan_launch
 from xinit._plans import Plan
 from xinit._rng.cupy import ADAPTER
 from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
 from xinit._spec.strides import require_distinct_elements
 from xinit._stream.distributions import Distribution
+from xinit._stream.quantiles import Support
 from xinit._stream.sampler import RawKey
 
 
@@ -66,14 +69,27 @@ class CuPyWriter(StandardWriter):
     tile = 1 << 22  # every operation has a launch to pay for
 
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        strides = tuple(stride // x.itemsize for stride in x.strides)
-        launch.fill(x.data.ptr, strides, distribution, box, key)
+        strides = tuple([stride // x.itemsize for stride in x.strides])
+        words, table = key.words, 0
+        addresses = None if type(words) is tuple else (words.data.ptr, words.data.ptr + words.strides[0])
+        if distribution.support is not None:
+            table = _table(
+                distribution.support, x.data.device_id, cupy.cuda.get_current_stream().ptr
+            ).data.ptr
+        with_cupy.launch(*plan_launch(x.data.ptr, strides, distribution, box, key, addresses, table))
 
     def native(self, dtype: DType) -> Any:
         return HOST.native(dtype)
 
     def product_dtype(self, dtype: DType) -> DType:
         return dtype.double  # out of reach of TF32
+
+
+@cache
+def _table(support: Support, device: int, stream: int) -> Any:
+    # One copy for each stream, since only that stream is ordered after the upload. None is ever
+    # freed, since a captured graph may point at it.
+    return cupy.asarray(knots(support))
 
 
 _WRITER = CuPyWriter(CuPy.xp)

@@ -1,11 +1,9 @@
-"""The backend for PyTorch: host kernels on the CPU, CuPy's on CUDA, and array operations elsewhere."""
+"""The backend for PyTorch: kernels on the CPU and on CUDA, and array operations elsewhere."""
 
 import ctypes
 import mmap
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import array_api_compat.torch
@@ -15,14 +13,13 @@ from numpy.typing import NDArray
 
 from xinit._backends.base import Backend, MutableBackend
 from xinit._backends.host import HOST
-from xinit._backends.standard import StandardWriter
+from xinit._backends.torch_writers import writer_for
 from xinit._plans import Plan
 from xinit._rng.torch import ADAPTER
 from xinit._spec.dtypes import DType
 from xinit._spec.libraries import PYTORCH_LAYOUT
 from xinit._spec.shard import Box
 from xinit._spec.strides import require_distinct_elements
-from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
 from xinit._upstream.torch import is_fake, is_plain_memory
 
@@ -71,36 +68,12 @@ class Torch(MutableBackend):
         if self is _CPU:
             plan.write(HOST, _numpy_view(x, plan.dtype), box, key)
         elif self.has_data:
-            has_kernel = self.is_plain and x.is_cuda and _has_cupy()
-            writer = CudaWriter if has_kernel else TorchWriter
-            plan.write(writer(self.xp, self.device), x.detach(), box, key)
+            plan.write(writer_for(self.device, self.is_plain), x.detach(), box, key)
         torch.autograd.graph.increment_version(x)
 
     def pieces(self, x: Any, box: Box) -> Iterator[tuple[Any, Box]]:
         """Yield a view of each part of `x` that this process holds, with its place."""
         yield x.detach(), box
-
-
-class TorchWriter(StandardWriter):
-    slices_are_views = True
-    tile = 1 << 20  # every operation has a launch to pay for
-
-    def product_dtype(self, dtype: DType) -> DType:
-        # Out of reach of TF32 and autocast. Apple's GPUs have no float64.
-        return dtype.wide if self.device.type == "mps" else dtype.double
-
-
-class CudaWriter(TorchWriter):
-    def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-        import cupy
-
-        from xinit._kernels.cuda import launch
-
-        with (
-            cupy.cuda.Device(x.device.index),
-            cupy.cuda.Stream.from_external(torch.cuda.current_stream(x.device)),
-        ):
-            launch.fill(x.data_ptr(), x.stride(), distribution, box, key)
 
 
 _CPU = Torch(torch.device("cpu"), plain=True)
@@ -121,15 +94,6 @@ def _numpy_view(x: Any, dtype: DType) -> NDArray[Any]:
     memory.owner = x  # the memory must live for as long as any thread holds the view
     strides = None if x.is_contiguous() else [stride * x.itemsize for stride in x.stride()]
     return np.ndarray(x.shape, HOST.native(dtype), memory, 0, strides)
-
-
-@cache
-def _has_cupy() -> bool:
-    if torch.version.cuda is None or find_spec("cupy") is None:
-        return False
-    import cupy
-
-    return hasattr(cupy.cuda.Stream, "from_external")  # new in CuPy 14
 
 
 BACKEND = Torch

@@ -7,15 +7,16 @@ import numpy as np
 
 from xinit._rng.adapter import Adapter
 from xinit._stream.sampler import RawKey
+from xinit._upstream.cupy import random_words
 
 
 class CuPyAdapter(Adapter):
     def key_words(self, rng: Any) -> Any:
         if isinstance(rng, cupy.random.Generator):
             # The low 32 bits of a larger range: in CuPy 14.0, a bound of 2**32 leaves the result unwritten.
-            return rng.integers(2**40, size=2).astype(np.uint32)
+            return rng.integers(2**40, size=2).view(np.uint32)[::2]
         if isinstance(rng, cupy.random.RandomState):
-            return rng.randint(0, 2**32, 2, np.uint32)
+            return random_words(rng, 2)
         return None
 
     def default_rng(self, device: int | None) -> Any:

@@ -4,20 +4,32 @@ from typing import Any
 
 import torch
 
+from xinit._rng import torch_cuda
 from xinit._rng.adapter import Adapter
+from xinit._stream.sampler import RawKey
+from xinit._upstream.torch import is_plain_memory
 
 
 class TorchAdapter(Adapter):
-    def key_words(self, rng: Any) -> tuple[int, ...] | None:
+    def key_words(self, rng: Any) -> Any:
         if not isinstance(rng, torch.Generator):
             return None
-        return tuple(torch.randint(2**32, (2,), generator=rng, device=rng.device).tolist())
+        words = torch.randint(2**32, (2,), generator=rng, device=rng.device)
+        if words.is_cuda and is_plain_memory(words):
+            return torch_cuda.DeviceWords(words)
+        return tuple(words.tolist())
 
     def device_of(self, rng: Any) -> Any:
         return rng.device if isinstance(rng, torch.Generator) and rng.device.type != "cpu" else None
 
     def default_rng(self, device: Any) -> Any:
-        return torch.default_generator  # the CPU's for every device, so that one seed serves them all
+        # The CPU's serves other devices too, so that one seed gives the same weights on all of them.
+        return torch_cuda.default_generator(device) if device.type == "cuda" else torch.default_generator
+
+    def move_key(self, key: RawKey, device: Any) -> RawKey:
+        if type(key.words) is torch_cuda.DeviceWords and device.type == "cuda":
+            return key
+        return super().move_key(key, device)
 
 
 ADAPTER = TorchAdapter()

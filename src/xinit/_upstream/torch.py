@@ -33,3 +33,9 @@ def own_parameters(layer: Any) -> dict[str, Any]:
 
 def own_buffers(layer: Any) -> dict[str, Any]:
     return dict(layer._buffers)
+
+
+def current_cuda_stream(index: int) -> int:
+    """Return `torch.cuda.current_stream(index).cuda_stream`, as Inductor does: without a Stream object."""
+    stream: int = torch._C._cuda_getCurrentRawStream(index)
+    return stream

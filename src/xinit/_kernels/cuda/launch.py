@@ -1,66 +1,81 @@
-"""Launches the kernel that fills strided GPU memory with any box of a weight."""
+"""Plans the launch that fills GPU memory with any box of a weight. with_cupy and with_driver carry it out."""
 
 import math
-from functools import cache, lru_cache
-from typing import Any
+import struct
+from functools import lru_cache
 
-import cupy
 import numpy as np
+from numpy.typing import NDArray
 
-from xinit._kernels.cuda.source import kernel_source
+from xinit._kernels.cuda.source import THREADS, Variant, kernel_source
 from xinit._spec.arguments import Shape
 from xinit._spec.shard import Box
 from xinit._stream.distributions import Distribution
 from xinit._stream.quantiles import Support, quantiles
 from xinit._stream.sampler import RawKey
 
-OPTIONS = ("--fmad=false",)
-THREADS = 256
-# Enough to fill the largest GPU. Beyond that, threads loop, which spreads the cost of loading a table.
-MAX_BLOCKS = 2048
+MAX_BLOCKS = 8448  # 64 for each of an H100's 132 processors; beyond that, threads loop
+
+# The start of `Arguments` in fill.cu, which changes from call to call.
+_POINTERS_AND_KEY = struct.Struct("<4Q4I")
 
 
-def fill(pointer: int, strides: Shape, distribution: Distribution, box: Box, key: RawKey) -> None:
-    """Launch on the current device and stream. `strides` count elements."""
-    dtype, support = distribution.dtype, distribution.support
-    ndim, run_axis, walk = _walk(box, strides, dtype.is_complex)
-    null = np.uintp(0)
-    device_words, host_words = (null, key.words) if type(key.words) is tuple else (key.words, (0, 0))
-    table = (
-        null
-        if support is None
-        else _table(support, cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr)
-    )
-    # RawKernel checks no types: each argument must be a NumPy scalar of the width that the kernel declares.
-    arguments = (
-        *(np.uintp(pointer), device_words, *map(np.uint32, (*host_words, *key.stream))),
-        *(table, np.int32(distribution.shift), *distribution.reals, *walk),
-    )
-    blocks = min(math.ceil(walk[0] / THREADS), MAX_BLOCKS)
-    _kernel(dtype.part, support is not None, ndim, run_axis)((blocks,), (THREADS,), arguments)
+def plan_launch(
+    pointer: int,
+    strides: Shape,
+    distribution: Distribution,
+    box: Box,
+    key: RawKey,
+    key_addresses: tuple[int, int] | None,
+    knots_address: int,
+) -> tuple[str, int, bytes]:
+    """Return a kernel's source, its number of blocks and its packed argument.
+
+    `strides` count elements. `key_addresses` say where the key's words are, if they are on the GPU.
+    """
+    source, blocks, rest = _plan(strides, distribution, box, pointer % 16 == 0, key_addresses is not None)
+    key_fields = (0, 0, *key.words) if key_addresses is None else (*key_addresses, 0, 0)
+    return source, blocks, _POINTERS_AND_KEY.pack(pointer, knots_address, *key_fields, *key.stream) + rest
+
+
+def knots(support: Support) -> NDArray[np.int32]:
+    """Return a quantile table as the kernel reads it: each height beside its drop to the next."""
+    heights = quantiles(support).table
+    return np.stack([heights, heights - np.roll(heights, -1)], axis=1)
 
 
 @lru_cache(maxsize=4096)
-def _walk(box: Box, strides: Shape, is_complex: bool) -> tuple[int, int, tuple[np.int64, ...]]:
-    """Return the kernel's variant and its index arguments."""
-    if is_complex:
+def _plan(
+    strides: Shape, distribution: Distribution, box: Box, is_aligned: bool, key_is_on_device: bool
+) -> tuple[str, int, bytes]:
+    dtype = distribution.dtype
+    if dtype.is_complex:
         box, strides = box.as_real(), (*(2 * stride for stride in strides), 1)
     *outer, (length, _, run_stride) = box.merged_axes(strides)
     overhang = 3 if any(step % 4 for _, step, _ in outer) else box.start % 4
     run = ((overhang + length + 3) // 4, 1, run_stride)
     # Neighbouring threads take the smallest stride, so that their stores coalesce.
     axes = sorted([run, *outer], key=lambda axis: abs(axis[2]))
-    numbers = (math.prod(size for size, _, _ in axes), box.start, length, run_stride, *sum(axes, ()))
-    return len(axes), axes.index(run), tuple(map(np.int64, numbers))
+
+    dense_item = 8 if dtype.part in ("float16", "bfloat16") else 4  # elements
+    is_one_run = not outer and run_stride == 1
+    is_dense = is_one_run and is_aligned and length % dense_item == 0 and _suits_32_bits(box.start, length)
+    count = length // dense_item if is_dense else math.prod(size for size, _, _ in axes)
+    variant = Variant(
+        dtype=dtype.part,
+        has_table=distribution.support is not None,
+        # With a step of zero, adding the center is what turns -0.0 into 0.0.
+        only_scales=distribution.shift == 0 and distribution.center == 0 and distribution.step != 0,
+        key_is_on_device=key_is_on_device,
+        is_dense=is_dense,
+        ndim=len(axes),
+        run_axis=axes.index(run),
+    )
+    integers = np.array([distribution.shift, count, box.start, length, run_stride, *sum(axes, ())], np.int64)
+    blocks = min(math.ceil(count / THREADS), MAX_BLOCKS)
+    return kernel_source(variant), blocks, distribution.reals.tobytes() + integers.tobytes()
 
 
-@cache
-def _table(support: Support, device: int, stream: int) -> Any:
-    # One copy for each stream, since only that stream is ordered after the upload. None is ever
-    # freed, since a captured graph may point at it.
-    return cupy.asarray(quantiles(support).table)
-
-
-@cache
-def _kernel(dtype: str, has_table: bool, ndim: int, run_axis: int) -> Any:
-    return cupy.RawKernel(kernel_source(dtype, has_table, ndim, run_axis), "fill", options=OPTIONS)
+def _suits_32_bits(start: int, length: int) -> bool:
+    """Say whether a run starts on a Philox block, and can count its blocks in the low word alone."""
+    return start % 4 == 0 and length <= 2**33 and start >> 34 == (start + length - 1) >> 34
