@@ -40,6 +40,7 @@ from xinit._api.initializers import (
     zeros_,
 )
 from xinit._api.schemes import xavier_bound
+from xinit._check.stack import calibrate, check
 from xinit._models.parameter import Parameter
 from xinit._models.rules import default, keep, per_parameter, where
 from xinit._models.tree import describe_tree, init_tree
@@ -56,6 +57,8 @@ __all__ = [
     "Parameter",
     "Shard",
     "calculate_gain",
+    "calibrate",
+    "check",
     "constant",
     "constant_",
     "default",

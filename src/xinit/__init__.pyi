@@ -10,6 +10,8 @@ from xinit._api.schemes import Family, Mode
 from xinit._rng.key import NumPyRng, Rng
 from xinit._api.gain import calculate_gain as calculate_gain
 from xinit._api.schemes import xavier_bound as xavier_bound
+from xinit._check.stack import calibrate as calibrate
+from xinit._check.stack import check as check
 from xinit._models.parameter import Parameter as Parameter
 from xinit._models.rules import default as default
 from xinit._models.rules import keep as keep

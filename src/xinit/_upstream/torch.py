@@ -39,3 +39,23 @@ def current_cuda_stream(index: int) -> int:
     """Return `torch.cuda.current_stream(index).cuda_stream`, as Inductor does: without a Stream object."""
     stream: int = torch._C._cuda_getCurrentRawStream(index)
     return stream
+
+
+def version(x: Any) -> int:
+    """Return a count that rises whenever a tensor is changed in place."""
+    return int(x._version)
+
+
+def viewed_tensor(x: Any) -> Any:
+    """Return the tensor of which `x` is a rearrangement within autograd's graph, or else `x`."""
+    base = x._base
+    return base if base is not None and base.requires_grad and base.numel() == x.numel() else x
+
+
+def isolate_state(layer: Any) -> None:
+    """Give a layer its own copies of the dicts that hold its tensors, to change freely."""
+    vars(layer).update({name: vars(layer)[name].copy() for name in ("_parameters", "_buffers")})
+
+
+def map_tensors(function: Any, tree: Any) -> Any:
+    return torch.utils._pytree.tree_map_only(torch.Tensor, function, tree)

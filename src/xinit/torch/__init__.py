@@ -9,6 +9,7 @@ from torch.nn.init import calculate_gain, constant_, ones_, zeros_  # these draw
 # Many layers call these two through `torch.nn.init`.
 from xinit._upstream.torch import _calculate_correct_fan as _calculate_correct_fan
 from xinit._upstream.torch import _calculate_fan_in_and_fan_out as _calculate_fan_in_and_fan_out
+from xinit.torch._check import calibrate, check
 from xinit.torch._drop_ins import (
     dirac_,
     eye_,
@@ -26,6 +27,8 @@ from xinit.torch._module import describe_module, init_module
 
 __all__ = [
     "calculate_gain",
+    "calibrate",
+    "check",
     "constant_",
     "describe_module",
     "dirac_",

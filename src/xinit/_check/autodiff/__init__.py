@@ -1,0 +1,1 @@
+"""A `Recorder` for each library that differentiates. Keras uses all three."""
