@@ -8,7 +8,6 @@ from xinit._api.docstrings import docstring
 from xinit._api.jobs import Scheme, destination, prepare
 from xinit._api.mistakes import refuse_loose_sizes, refuse_variable
 from xinit._backends import backend_class, backend_of, is_array
-from xinit._backends.base import require_writable
 from xinit._rng.key import Rng
 from xinit._spec.implied import implied_layout
 from xinit._spec.layout import Layout
@@ -18,6 +17,7 @@ from xinit._spec.shard import Shard
 Initializer = Callable[..., Any]
 
 SCHEMES: dict[Initializer, Scheme] = {}
+_OVERRIDES = frozenset({"xp", "dtype", "device"})
 
 
 def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
@@ -58,11 +58,12 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
                 f"{scheme.__name__}_ fills an array in place, but got a {type(x).__name__}; "
                 f"for a shape use {scheme.__name__}"
             )
-        if params and (overrides := params.keys() & {"xp", "dtype", "device"}):
+        if params and not _OVERRIDES.isdisjoint(params):
+            override = min(_OVERRIDES.intersection(params))
             raise TypeError(
-                f"{scheme.__name__}_ fills x as it is; for {min(overrides)}= use {scheme.__name__}"
+                f"{scheme.__name__}_ fills x as it is; for {override}= use {scheme.__name__}"
             )
-        require_writable(backend, x)
+        backend.require_writable(x)
         prepare(scheme, backend, x.shape, backend.dtype_of(x), args, params, layout, shard).fill(x, rng)
         return x
 

@@ -1,13 +1,12 @@
 """From one call's arguments to its result: check everything, then take a key, then write."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xinit._api.mistakes import refuse_foreign_keywords
 from xinit._api.schemes import Weight
 from xinit._backends import backend_class, backend_of
-from xinit._backends.base import Backend, MutableBackend
+from xinit._backends.base import Backend
 from xinit._plans import Plan
 from xinit._plans.elementwise import Constant
 from xinit._rng.key import library_of_rng, raw_key
@@ -22,7 +21,9 @@ from xinit._stream.sampler import RawKey
 Scheme = Callable[..., Plan]
 
 # Arguments of these types cannot change between calls, so a plan made from them can be kept.
-_IMMUTABLE = frozenset({int, float, str, type(None), Layout, Roles, Shard})
+_IMMUTABLE = frozenset({int, float, str, type(None), Layout, Roles})
+_PLANNED: dict[tuple[Any, ...], tuple[Plan, Box]] = {}
+_MOST_PLANS = 4096
 _UNUSED_KEY = raw_key(0)
 
 
@@ -44,7 +45,6 @@ class Job(NamedTuple):
         return self.backend.create(plan, self.box, self._key(rng))
 
     def fill(self, x: Any, rng: Any) -> None:
-        assert isinstance(self.backend, MutableBackend)
         key = self._key(rng)
         if 0 not in self.box.shape:
             self.backend.fill(x, self.plan, self.box, key)
@@ -60,6 +60,8 @@ class Job(NamedTuple):
                 raw_key(rng)  # reports a bad rng; this kind has no state to advance
             return _UNUSED_KEY
         key = raw_key(self.default_rng() if rng is None else rng)
+        if type(key.words) is tuple:
+            return key
         return self.backend.adapter.move_key(key, self.backend.device)
 
 
@@ -84,36 +86,32 @@ def prepare(
     shard: Shard | None,
 ) -> Job:
     layout = implied_layout(shape, backend.default_layout) if layout is None else layout
-    values = (layout, shard, *args, *params.values())
-    is_cacheable = _IMMUTABLE.issuperset(map(type, values)) or all(map(_is_immutable, values))
-    run_scheme = _run_scheme_once if is_cacheable else _run_scheme
-    if not is_cacheable and any(map(is_traced, values)) and library_of_namespace(backend.xp) != "jax":
-        raise TypeError(
-            f"a traced argument can only make JAX arrays, not {backend.xp.__name__} arrays; "
-            "pass a Python number, or use xp=jax.numpy"
-        )
-    plan, box = run_scheme(scheme, shape, dtype, layout, shard, *args, **params)
+    call = (scheme, shape, dtype, layout, shard, args, tuple(params.items()) if params else ())
+    try:
+        plan, box = _PLANNED[call]
+        return Job(backend, plan, box, shard is not None)
+    except (KeyError, TypeError):  # the call is new, or one of its arguments has no hash
+        pass
+
+    refuse_foreign_keywords(scheme, params)
+    box = Box.of(tuple(shape), shard)
+    weight = Weight(box.whole, dtype, None if layout is None else as_roles(layout))
+    values = (*args, *params.values())
+    if any(map(is_traced, values)):
+        from xinit._api.traced import traced_plan
+
+        plan = traced_plan(scheme, backend, weight, box, *args, **params)
+    else:
+        plan = scheme(weight, *args, **params)
+    if _is_immutable((layout, *values)):
+        if len(_PLANNED) >= _MOST_PLANS:
+            _PLANNED.clear()
+        _PLANNED[call] = plan, box
     return Job(backend, plan, box, shard is not None)
 
 
 def _is_immutable(value: Any) -> bool:
     return type(value) in _IMMUTABLE or (type(value) is tuple and all(map(_is_immutable, value)))
-
-
-def _run_scheme(
-    scheme: Scheme, shape: Shape, dtype: DType, layout: Any, shard: Any, /, *args: Any, **params: Any
-) -> tuple[Plan, Box]:
-    refuse_foreign_keywords(scheme, params)
-    box = Box.of(tuple(shape), shard)
-    weight = Weight(box.whole, dtype, None if layout is None else as_roles(layout))
-    if any(map(is_traced, (*args, *params.values()))):
-        from xinit._api.traced import traced_plan
-
-        return traced_plan(scheme, weight, box, *args, **params), box
-    return scheme(weight, *args, **params), box
-
-
-_run_scheme_once = lru_cache(maxsize=4096)(_run_scheme)
 
 
 def destination(x: Any, rng: Any, xp: Any, dtype: Any, device: Any) -> tuple[Backend, Shape, DType]:

@@ -10,6 +10,7 @@ import numpy as np
 from jax.lax import stop_gradient
 
 from xinit._api.schemes import Weight
+from xinit._backends.base import Backend
 from xinit._backends.jax_rescaled import Rescaled
 from xinit._plans import Plan
 from xinit._plans.elementwise import Draw
@@ -22,7 +23,14 @@ from xinit._spec.shard import Box
 _UNIT = {"gain": 1.0, "scale": 1.0, "std": 1.0, "mean": 0.0, "low": -1.0, "high": 1.0, "value": 1.0}
 
 
-def traced_plan(scheme: Callable[..., Plan], weight: Weight, box: Box, *args: Any, **params: Any) -> Plan:
+def traced_plan(
+    scheme: Callable[..., Plan], backend: Backend, weight: Weight, box: Box, /, *args: Any, **params: Any
+) -> Plan:
+    if backend.xp is not jnp:
+        raise TypeError(
+            f"a traced argument can only make JAX arrays, not {backend.xp.__name__} arrays; "
+            "pass a Python number, or use xp=jax.numpy"
+        )
     call = inspect.signature(scheme).bind(weight._replace(dtype=weight.dtype.wide), *args, **params)
     call.apply_defaults()
     names = [name for name in call.arguments if name in _UNIT]

@@ -63,6 +63,12 @@ class Backend(ABC):
     def require_size(self, shape: Shape, dtype: DType) -> None:  # noqa: B027
         """Raise for an array that the library would hang on, rather than refuse."""
 
+    def require_writable(self, x: Any) -> None:
+        raise immutable_error(self.xp)
+
+    def fill(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
+        raise immutable_error(self.xp)
+
 
 class MutableBackend(Backend):
     """A backend whose arrays can be filled in place."""
@@ -74,12 +80,6 @@ class MutableBackend(Backend):
     @abstractmethod
     def fill(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         """Run `plan` into `x`."""
-
-
-def require_writable(backend: Backend, x: Any) -> None:
-    if not isinstance(backend, MutableBackend):
-        raise immutable_error(backend.xp)
-    backend.require_writable(x)
 
 
 def immutable_error(xp: Any) -> TypeError:

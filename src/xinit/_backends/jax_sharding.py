@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec, use_abstract_mesh
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from xinit._stream.sampler import RawKey
 from xinit._upstream.jax import custom_vmap, off_mesh
@@ -29,7 +29,7 @@ def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
     stream = key.stream  # a closure over the whole key would leak its tracer
 
     def unpinned(words: Any) -> Any:
-        with use_abstract_mesh(AbstractMesh((), ())):
+        with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
             return _compiled(None)(build, None, RawKey(off_mesh(words), stream))
 
     def pinned(words: Any) -> Any:
@@ -57,5 +57,5 @@ def _compiled(out_sharding: Any) -> Any:
 def _placed(build: Build, sharding: Any, key: RawKey) -> Any:
     if not isinstance(sharding, NamedSharding) or not sharding.mesh.explicit_axes:
         return build(key) if sharding is None else jax.lax.with_sharding_constraint(build(key), sharding)
-    with use_abstract_mesh(sharding.mesh.abstract_mesh):
+    with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
         return jax.sharding.auto_axes(build, out_sharding=sharding)(key)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from xinit._api.forms import SCHEMES
 from xinit._api.jobs import Job, default_rng, destination, prepare
 from xinit._backends import backend_of
-from xinit._backends.base import require_writable
 from xinit._models.convert import converted
 from xinit._models.parameter import Parameter
 from xinit._models.rules import Own, Rule, keep
@@ -71,7 +70,7 @@ def check_rule(parameter: Parameter, x: Any, rule: Rule, *, in_place: bool) -> S
     with implying(_implied(parameter)):
         job = prepare(SCHEMES[function], *destination(x, None, *overrides), (), params, layout, shard)
     if in_place:
-        require_writable(job.backend, x)
+        job.backend.require_writable(x)
     return Step(parameter, x, rule, job)
 
 

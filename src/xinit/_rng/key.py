@@ -105,8 +105,8 @@ def raw_key(rng: Any) -> RawKey:
     """Take a key from any kind of `rng`. A generator advances."""
     if not isinstance(rng, Key):
         return seeded(rng)
-    if type(words := rng._raw.words) is not tuple and words.shape != (2,):
-        raise TypeError(f"rng is a batch of keys of shape {words.shape[:-1]}; map over it with jax.vmap")
+    if getattr(rng._raw.words, "ndim", 1) > 1:
+        raise TypeError("rng is a batch of keys; map over it with jax.vmap")
     return rng._raw
 
 
@@ -131,7 +131,8 @@ def _register_pytree(tree_util: Any) -> None:
 
     def flatten(key: Key) -> tuple[Any, Any]:
         words, stream = key._raw
-        if type(words) is tuple or library_of(words) == "cupy":
+        # Whatever JAX put here goes back as it is: an array, a tracer or a placeholder.
+        if type(words) is tuple or (hasattr(words, "tolist") and library_of(words) not in ("jax", "numpy")):
             words = np.array(key._raw.on_host().words, np.uint32)
         return [words], (stream, key._library)
 
