@@ -60,9 +60,7 @@ def both_forms(scheme: Scheme) -> tuple[Initializer, Initializer]:
             )
         if params and not _OVERRIDES.isdisjoint(params):
             override = min(_OVERRIDES.intersection(params))
-            raise TypeError(
-                f"{scheme.__name__}_ fills x as it is; for {override}= use {scheme.__name__}"
-            )
+            raise TypeError(f"{scheme.__name__}_ fills x as it is; for {override}= use {scheme.__name__}")
         backend.require_writable(x)
         prepare(scheme, backend, x.shape, backend.dtype_of(x), args, params, layout, shard).fill(x, rng)
         return x
