@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import array_api_compat.torch
@@ -16,6 +17,7 @@ from xinit._backends.host import HOST
 from xinit._backends.torch_writers import writer_for
 from xinit._plans import Plan
 from xinit._rng.torch import ADAPTER
+from xinit._spec.arguments import Shape
 from xinit._spec.dtypes import DType
 from xinit._spec.libraries import PYTORCH_LAYOUT
 from xinit._spec.shard import Box
@@ -37,7 +39,7 @@ class Torch(MutableBackend):
     @classmethod
     def of(cls, x: Any) -> "Torch":
         if is_plain_memory(x):
-            return _CPU if x.is_cpu else Torch(x.device, plain=not x.is_meta)
+            return _CPU if x.is_cpu else _plain_on(x.device)
         return Torch(x.device, fake=is_fake(x))
 
     @classmethod
@@ -66,7 +68,7 @@ class Torch(MutableBackend):
 
     def fill(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
         if self is _CPU:
-            plan.write(HOST, _numpy_view(x, plan.dtype), box, key)
+            plan.write(HOST, _numpy_view(x, box.shape, plan.dtype), box, key)
         elif self.has_data:
             plan.write(writer_for(self.device, self.is_plain), x.detach(), box, key)
         torch.autograd.graph.increment_version(x)
@@ -80,6 +82,11 @@ _CPU = Torch(torch.device("cpu"), plain=True)
 _Memory: Any = ctypes.c_char * sys.maxsize
 
 
+@cache
+def _plain_on(device: Any) -> Torch:
+    return Torch(device, plain=device.type != "meta")
+
+
 def advise_huge_pages(x: Any) -> None:
     """Ask for huge pages as NumPy does, or page faults take several times as long as the fill."""
     if x.nbytes >= 1 << 22 and sys.platform == "linux":
@@ -88,12 +95,12 @@ def advise_huge_pages(x: Any) -> None:
         ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
 
 
-def _numpy_view(x: Any, dtype: DType) -> NDArray[Any]:
+def _numpy_view(x: Any, shape: Shape, dtype: DType) -> NDArray[Any]:
     """Unlike `x.numpy()`, this takes bfloat16 and leaves the storage resizable."""
     memory = _Memory.from_address(x.data_ptr())
     memory.owner = x  # the memory must live for as long as any thread holds the view
     strides = None if x.is_contiguous() else [stride * x.itemsize for stride in x.stride()]
-    return np.ndarray(x.shape, HOST.native(dtype), memory, 0, strides)
+    return np.ndarray(shape, HOST.native(dtype), memory, 0, strides)
 
 
 BACKEND = Torch

@@ -1,5 +1,6 @@
 """PyTorch's generators."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -24,12 +25,17 @@ class TorchAdapter(Adapter):
 
     def default_rng(self, device: Any) -> Any:
         # The CPU's serves other devices too, so that one seed gives the same weights on all of them.
-        return torch_cuda.default_generator(device) if device.type == "cuda" else torch.default_generator
+        return torch_cuda.default_generator(device) if _is_cuda(device) else torch.default_generator
 
     def move_key(self, key: RawKey, device: Any) -> RawKey:
-        if type(key.words) is torch_cuda.DeviceWords and device.type == "cuda":
+        if type(key.words) is tuple or (type(key.words) is torch_cuda.DeviceWords and _is_cuda(device)):
             return key
         return super().move_key(key, device)
+
+
+@cache  # PyTorch builds the string anew each time
+def _is_cuda(device: Any) -> bool:
+    return bool(device.type == "cuda")
 
 
 ADAPTER = TorchAdapter()
