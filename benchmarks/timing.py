@@ -1,6 +1,7 @@
 """Measures rows of callables, and prints them as Markdown."""
 
 import math
+import sys
 import time
 
 FRAMEWORKS = ("NumPy", "PyTorch", "JAX", "JAX philox", "CuPy")
@@ -40,7 +41,8 @@ def with_ratios(row):
 
 
 def print_table(title, rows):
-    rows = list(rows)
+    """Print each row to stderr as it is measured, and then the table, whose columns depend on all rows."""
+    rows = list(map(_reported, rows))
     names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
     columns = sorted(names, key=lambda name: name in ("speed-up", "over randompack", "time / fill"))
     cells = [
@@ -50,6 +52,11 @@ def print_table(title, rows):
     ]
     print(f"{title}\n", *("| " + " | ".join(line) + " |" for line in cells), "", sep="\n", flush=True)
     return rows
+
+
+def _reported(row):
+    print(*(f"{name}: {_cell(value)}" for name, value in row.items()), sep=" | ", file=sys.stderr, flush=True)
+    return row
 
 
 def _cell(value):
