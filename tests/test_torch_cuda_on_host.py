@@ -122,7 +122,24 @@ def test_a_device_that_is_seeded_apart_follows_its_own_generator_with_no_wait(cu
     for _ in range(2):
         assert_same_bits(xinit.torch.uniform_(empty()), on_cpu(rng))
     assert cuda.waits == 0
+
+
+def test_ranks_get_different_shards_and_keep_equal_cpu_generators():
+    shards, replicated = [], []
+    for rank in range(3):  # rank 0 has the CPU's seed
+        torch.manual_seed(0)
+        torch.cuda.manual_seed(rank)
+        shards.append(xinit.torch.uniform_(empty()).as_subclass(torch.Tensor))
+        replicated.append(torch.rand(4))
+    assert len(torch.stack(shards).unique(dim=0)) == 3
+    assert len(torch.stack(replicated).unique(dim=0)) == 1
+
+
+def test_each_device_has_its_own_rule():
+    torch.manual_seed(0)
+    torch.cuda.manual_seed(5)  # seeds only the current device
     assert_same_bits(xinit.torch.uniform_(empty(1)), on_cpu(seeded(0)))
+    assert_same_bits(xinit.torch.uniform_(empty(0)), on_cpu(seeded(5)))
 
 
 def test_a_model_follows_the_devices_generator():
@@ -151,7 +168,7 @@ def test_a_captured_draw_takes_its_key_from_the_devices_generator(gpu, cuda):
     cuda.stream, cuda.is_capturing = 1234, True
     assert_same_bits(xinit.torch.normal_(empty()), on_cpu(seeded(3), xinit.normal_))
     assert gpu.launches[-1].stream == 1234
-    assert torch.equal(torch.get_rng_state(), seeded(3).get_state())
+    assert not torch.equal(cuda.generators[0].get_state(), seeded(3).get_state())
 
 
 def test_what_a_graph_cannot_capture_is_refused(gpu, cuda):

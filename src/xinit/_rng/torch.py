@@ -16,9 +16,12 @@ class TorchAdapter(Adapter):
         if not isinstance(rng, torch.Generator):
             return None
         words = torch.randint(2**32, (2,), generator=rng, device=rng.device)
-        if words.is_cuda and is_plain_memory(words):
-            return torch_cuda.DeviceWords(words)
-        return tuple(words.tolist())
+        if not words.is_cuda:
+            return tuple(words.tolist())
+        if rng in torch.cuda.default_generators:
+            # A rank whose two seeds are equal draws from the CPU's generator. The others keep in step.
+            self.key_words(torch.default_generator)
+        return torch_cuda.DeviceWords(words) if is_plain_memory(words) else tuple(words.tolist())
 
     def device_of(self, rng: Any) -> Any:
         return rng.device if isinstance(rng, torch.Generator) and rng.device.type != "cpu" else None
