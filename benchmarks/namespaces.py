@@ -11,7 +11,10 @@ from benchmarks.timing import compare
 
 
 def namespaces():
-    """`xinit.normal` beside the float32 normal of NumPy's `Generator`, in ns per element."""
+    """`xinit.normal` beside the float32 normal of NumPy's `Generator`, in ns per element.
+
+    "fill" is the library's own `ones_like`.
+    """
     generator = np.random.default_rng(0)
     for shape in (1000, 1000), (4096, 4096):
         size, label = shape[0] * shape[1], "×".join(map(str, shape))
@@ -19,12 +22,13 @@ def namespaces():
         numpy_in_place = partial(generator.standard_normal, dtype=np.float32, out=np.zeros(shape, np.float32))
         for name, xp in ("array-api-strict", strict), ("MLX", mx):
             x = xp.zeros(shape, dtype=xp.float32)
-            new, in_place = (partial(finished, form, x) for form in (xinit.normal, xinit.normal_))
-            yield compare(f"{name}, new, {label}", size, {"xinit": new, "NumPy": numpy_new})
+            new, in_place = (partial(finished, form, x, rng=0) for form in (xinit.normal, xinit.normal_))
+            ones = partial(finished, xp.ones_like, x)
+            yield compare(f"{name}, new, {label}", size, {"xinit": new, "NumPy": numpy_new, "fill": ones})
             yield compare(f"{name}, in place, {label}", size, {"xinit": in_place, "NumPy": numpy_in_place})
 
 
-def finished(form, x):
-    result = form(x, rng=0)
+def finished(function, x, **options):
+    result = function(x, **options)
     if isinstance(result, mx.array):  # which is lazy
         mx.eval(result)

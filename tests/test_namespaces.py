@@ -108,6 +108,15 @@ def test_filling_an_mlx_array_leaves_what_was_made_from_it():
     assert (to_numpy(flat).tolist(), to_numpy(later).tolist()) == ([0] * 16, [[1] * 4] * 4)
 
 
+def test_inside_mlx_transformations():
+    def shifted(x):
+        return x + xinit.normal(x, rng=0)
+
+    for function in mx.compile(shifted), mx.grad(lambda x: (shifted(x) ** 2).sum() / 2):
+        for _ in range(2):
+            assert_same_bits(to_numpy(function(mx.zeros(5))), xinit.normal(5, rng=0))
+
+
 def test_an_mlx_model():
     model = mlx.nn.Sequential(mlx.nn.Linear(300, 200), mlx.nn.GELU(), mlx.nn.Linear(200, 10))
     rule = partial(xinit.kaiming_normal, gain=mlx.nn.gelu, layout="oi")
