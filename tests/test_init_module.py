@@ -153,7 +153,9 @@ def test_a_failing_function_runs_before_the_other_rules():
 
 def test_all_problems_are_reported_before_anything_is_written():
     normed = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
-    model = nn.Sequential(nn.Linear(2, 2), nn.PReLU(), normed, nn.Linear(2, 2))
+    model = nn.Sequential(
+        nn.Linear(2, 2), nn.ParameterDict({"weight": torch.ones(2)}), normed, nn.Linear(2, 2)
+    )
     before = copy.deepcopy(model)
     with pytest.raises(ValueError, match="nothing was written") as error:
         init_module(

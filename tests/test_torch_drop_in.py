@@ -8,7 +8,7 @@ from scipy import stats
 
 from xinit import torch as init
 
-NAMES = [name for name in torch.nn.init.__all__ if name.endswith("_") or name == "calculate_gain"]
+NAMES = ["calculate_gain", *(name for name in dir(torch.nn.init) if name.endswith("_") and name[0] != "_")]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,7 +89,7 @@ def test_exception_types(name, x, args):
 
 
 def test_an_empty_tensor_warns_in_kaiming():
-    with pytest.warns(UserWarning, match="no elements"):
+    with pytest.warns(UserWarning, match="^Initializing zero-element tensors is a no-op$"):
         init.kaiming_uniform_(torch.empty(0, 3))
 
 

@@ -16,14 +16,20 @@ from xinit._backends.base import Backend, MutableBackend
 from xinit._backends.host import HOST
 from xinit._backends.torch_writers import writer_for
 from xinit._plans import Plan
-from xinit._rng.torch import ADAPTER
+from xinit._rng.torch import ADAPTER, RECORDING
 from xinit._spec.arguments import Shape
 from xinit._spec.dtypes import DType
 from xinit._spec.libraries import PYTORCH_LAYOUT
 from xinit._spec.shard import Box
 from xinit._spec.strides import require_distinct_elements
 from xinit._stream.sampler import RawKey
-from xinit._upstream.torch import is_fake, is_plain_memory
+from xinit._upstream.torch import (
+    is_being_traced,
+    is_fake,
+    is_loaded_by_transformers,
+    is_plain_memory,
+    storage_size,
+)
 
 
 class Torch(MutableBackend):
@@ -51,13 +57,15 @@ class Torch(MutableBackend):
         return function(torch.from_numpy(points)).detach().double().numpy()
 
     def require_writable(self, x: Any) -> None:
+        _refuse_tracing()
         if x.layout is not torch.strided:
             raise TypeError(f"a {x.layout} tensor cannot be filled in place; fill a dense one and convert it")
         span = x.numel() if x.is_contiguous() else require_distinct_elements(x.shape, x.stride(), 1)
-        if span and self.is_plain and (x.storage_offset() + span) * x.itemsize > x.untyped_storage().nbytes():
+        if span and self.is_plain and (x.storage_offset() + span) * x.itemsize > storage_size(x):
             raise ValueError("the tensor's storage has been freed or shrunk; allocate it again first")
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
+        _refuse_tracing()
         x = torch.empty(box.shape, dtype=getattr(torch, plan.dtype.name), device=self.device)
         backend = Torch.of(x)  # a mode such as FakeTensorMode decides what `empty` returns
         if backend is _CPU:
@@ -67,7 +75,11 @@ class Torch(MutableBackend):
         return x
 
     def fill(self, x: Any, plan: Plan, box: Box, key: RawKey) -> None:
-        if self is _CPU:
+        if is_loaded_by_transformers(x):
+            return  # as `torch.nn.init` does then
+        if self.has_data and (recording := RECORDING.get()):
+            recording.fill(x, plan, box, key)
+        elif self is _CPU:
             plan.write(HOST, _numpy_view(x, box.shape, plan.dtype), box, key)
         elif self.has_data:
             plan.write(writer_for(self.device, self.is_plain), x.detach(), box, key)
@@ -85,6 +97,14 @@ _Memory: Any = ctypes.c_char * sys.maxsize
 @cache
 def _plain_on(device: Any) -> Torch:
     return Torch(device, plain=device.type != "meta")
+
+
+def _refuse_tracing() -> None:
+    if is_being_traced():
+        raise ValueError(
+            "xinit's draws cannot be part of a traced or exported graph; initialize before tracing, "
+            "or call a function of xinit.torch with no seed, which then draws as torch.nn.init does"
+        )
 
 
 def advise_huge_pages(x: Any) -> None:

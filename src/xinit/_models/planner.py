@@ -37,20 +37,24 @@ class Slot:
 class ModelPlan(NamedTuple):
     steps: list[Step]
     left_alone: list[str]  # buffers, and arrays that are not floating-point
+    by_default: set[str]  # the names of the weights that no rule changed
 
 
 def plan_model(
     slots: Sequence[Slot], rules: Rules | None, *, in_place: bool = False, absent: Iterable[str] = ()
 ) -> ModelPlan:
     """Check everything, and raise one error with all the problems. Rules may also name `absent` weights."""
-    matcher, problems, plan = Matcher({} if rules is None else rules), Problems(), ModelPlan([], [])
+    matcher, problems, plan = Matcher({} if rules is None else rules), Problems(), ModelPlan([], [], set())
     if any(slot.parameter.role is None for slot in slots):
         _require_no_layers(matcher)
     kept: set[str] = set()
     # Statistics follow their layer's parameters, so those are settled first.
     for slot in sorted(slots, key=lambda slot: bool(slot.statistic_of)):
         with problems.about(slot.parameter.name):
-            rule = _rule_for(slot, matcher, kept)
+            rule = _matched_rule(slot, matcher, kept)
+            if rule is default:
+                rule = _default_rule(slot)
+                plan.by_default.add(slot.parameter.name)
             if rule is keep and slot.no_keep:
                 raise ValueError(slot.no_keep)
             if rule is not keep and slot.only_keep:
@@ -65,20 +69,22 @@ def plan_model(
     return plan
 
 
-def _rule_for(slot: Slot, matcher: Matcher, kept: set[str]) -> Rule:
+def _matched_rule(slot: Slot, matcher: Matcher, kept: set[str]) -> Rule:
     entry = matcher.first(slot.uses, lambda entry: _may_apply(entry, slot))
     rule = _resolved(default if entry is None else entry.rule, slot)
     if slot.statistic_of and (rule is default or (rule is keep and _is_caught_in_passing(slot, entry))):
         are_kept = [parameter.name in kept for parameter in slot.statistic_of]
         stays = any(are_kept) if rule is keep else all(are_kept)
         rule = keep if stays else default
-    if rule is not default:
-        return rule
-    if slot.is_protected and (entry is None or entry.selector.trainable is not False):
+    if rule is default and slot.is_protected and (entry is None or entry.selector.trainable is not False):
         raise ValueError(
             "it is frozen, but other weights are trainable; add the rule "
             "xinit.where(trainable=False): xinit.keep, or xinit.default there to overwrite it"
         )
+    return rule
+
+
+def _default_rule(slot: Slot) -> Rule:
     if slot.default is not None:
         rule = _resolved(slot.default, slot)
         if rule is default:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from xinit._api.forms import SCHEMES
 from xinit._api.jobs import Job, default_rng, destination, prepare
@@ -13,6 +13,8 @@ from xinit._models.parameter import Parameter
 from xinit._models.rules import Own, Rule, keep
 from xinit._rng.key import Key, Rng
 from xinit._spec.implied import Implied, implying
+
+Item = TypeVar("Item")
 
 # For each framework-style initializer, or class of them: a function from that rule, the array and its
 # Parameter to the same rule as a partial of a core initializer.
@@ -101,7 +103,7 @@ def model_key(steps: Sequence[Step], rng: Rng) -> Key:
     """Take the one key from which every weight's is folded."""
     if rng is None:
         # Each step is asked, since any of them may refuse.
-        defaults = [step.job.default_rng() for step in steps if step.job and step.job.draws]
+        defaults = [step.job.default_rng() for step in steps if step.job and step.job.plan.is_random]
         others = (backend_of(step.x) for step in steps if step.job is None and step.rule is not keep)
         defaults += [default_rng(backend) for backend in others if backend]
         rng = defaults[0] if defaults else None
@@ -110,9 +112,12 @@ def model_key(steps: Sequence[Step], rng: Rng) -> Key:
 
 def to_run(steps: Sequence[Step], progress: bool) -> Iterator[Step]:
     """Yield the steps that change something."""
-    steps = [step for step in steps if step.rule is not keep]
+    return with_progress([step for step in steps if step.rule is not keep], progress)
+
+
+def with_progress(weights: Sequence[Item], progress: bool) -> Iterator[Item]:
     if progress:
         from tqdm import tqdm
 
-        steps = tqdm(steps, desc="xinit", unit="weight")
-    yield from steps
+        weights = tqdm(weights, desc="xinit", unit="weight")
+    yield from weights

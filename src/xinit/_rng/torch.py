@@ -1,5 +1,6 @@
 """PyTorch's generators."""
 
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -10,11 +11,16 @@ from xinit._rng.adapter import Adapter
 from xinit._stream.sampler import RawKey
 from xinit._upstream.torch import is_plain_memory
 
+# While `xinit.torch.build` records a constructor, this stands in for the global generator and takes every fill.
+RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
+
 
 class TorchAdapter(Adapter):
     def key_words(self, rng: Any) -> Any:
         if not isinstance(rng, torch.Generator):
             return None
+        if rng is torch.default_generator and (recording := RECORDING.get()):
+            return recording.key_words()
         words = torch.randint(2**32, (2,), generator=rng, device=rng.device)
         if not words.is_cuda:
             return tuple(words.tolist())
@@ -28,7 +34,9 @@ class TorchAdapter(Adapter):
 
     def default_rng(self, device: Any) -> Any:
         # The CPU's serves other devices too, so that one seed gives the same weights on all of them.
-        return torch_cuda.default_generator(device) if _is_cuda(device) else torch.default_generator
+        if _is_cuda(device) and not RECORDING.get():
+            return torch_cuda.default_generator(device)
+        return torch.default_generator
 
     def move_key(self, key: RawKey, device: Any) -> RawKey:
         if type(key.words) is tuple or (type(key.words) is torch_cuda.DeviceWords and _is_cuda(device)):

@@ -6,8 +6,18 @@ import torch
 from torch.nn.init import _calculate_correct_fan, _calculate_fan_in_and_fan_out
 from torch.nn.modules.batchnorm import _NormBase as NormWithStatistics
 from torch.nn.modules.conv import _ConvNd as Convolution
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 __all__ = ["Convolution", "NormWithStatistics", "_calculate_correct_fan", "_calculate_fan_in_and_fan_out"]
+
+no_function_modes = torch._C.DisableTorchFunction
+no_dispatch_modes = _disable_current_modes
+
+
+class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or its first operation would import Dynamo, which takes over a second
 
 
 def is_plain_memory(x: Any) -> bool:
@@ -16,8 +26,72 @@ def is_plain_memory(x: Any) -> bool:
     return not (is_wrapper or x.is_conj() or x.is_neg()) and torch.func.debug_unwrap(x) is x
 
 
+def has_own_dispatch(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def is_fake(x: Any) -> bool:
     return hasattr(x, "fake_mode")
+
+
+def is_being_traced() -> bool:
+    """Say whether `torch.jit.trace`, `torch.export` or `make_fx` is making a graph of this call."""
+    if torch.compiler.is_exporting() or torch._C._is_tracing():
+        return True
+    if not torch._C._is_torch_function_mode_enabled():  # `make_fx` always has one
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
+
+
+def is_loaded_by_transformers(x: Any) -> bool:
+    """Say whether `from_pretrained` is filling in missing weights now, and `x` is not one of them."""
+    is_marked = getattr(x, "_is_hf_initialized", False)
+    return is_marked and torch.nn.init.normal_.__module__.startswith("transformers.")
+
+
+def replace_truncated_normal(function: Any) -> Any:
+    """Replace what every reference to `torch.nn.init.trunc_normal_` calls, and return the old function."""
+    old, torch.nn.init._no_grad_trunc_normal_ = torch.nn.init._no_grad_trunc_normal_, function
+    return old
+
+
+def storage_size(x: Any) -> int:
+    with no_function_modes():  # a recording takes a look at the storage for a write to it
+        return int(x.untyped_storage().nbytes())
+
+
+def version_of(x: Any) -> int:
+    """Count the writes to a tensor."""
+    return 0 if x.is_inference() else int(x._version)
+
+
+def local_tensor(x: Any) -> Any:
+    """Return this rank's part of a DTensor, or else `x`."""
+    return getattr(x, "_local_tensor", x)
+
+
+def swap_memory(x: Any, local: Any) -> None:
+    """Give `x` the memory and device of `local`. Unlike `swap_tensors`, this allows references to `x`."""
+    new = local
+    if hasattr(x, "_local_tensor"):
+        new = type(x)(local, x._spec, requires_grad=False)
+        x._local_tensor = local
+    hooks = {name: getattr(x, name) for name in ("_backward_hooks", "_post_accumulate_grad_hooks")}
+    torch._C._swap_tensor_impl(x, new.requires_grad_(x.requires_grad and x.is_leaf))
+    for name, each in hooks.items():
+        if each:
+            setattr(x, name, each)  # registers them with the new memory
+
+
+def shallow_copy(
+    layer: Any, parameters: dict[str, Any], buffers: dict[str, Any], layers: dict[str, Any]
+) -> Any:
+    """Return a layer with the attributes of `layer`, but with other tensors and layers in it."""
+    copy = object.__new__(type(layer))
+    vars(copy).update(vars(layer), _parameters=parameters, _buffers=buffers, _modules=layers)
+    return copy
 
 
 # The public iterators skip the later names of whatever a layer holds twice.

@@ -1,6 +1,6 @@
 """`init_module`: a PyTorch model that exists already, initialized in place."""
 
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -9,15 +9,22 @@ import xinit
 from xinit._models.defaults import set_defaults
 from xinit._models.planner import ModelPlan, Slot, plan_model
 from xinit._models.report import table
-from xinit._models.rules import Rule, Rules
+from xinit._models.rules import Own, Rule, Rules
 from xinit._models.steps import model_key, to_run
 from xinit._rng.key import Rng
-from xinit._upstream.torch import own_buffers, own_parameters
-from xinit.torch._fill import run_rule
-from xinit.torch._layers import NORMS, STATISTICS, is_parametrized
-from xinit.torch._walk import Use, slots_of, uses_of
+from xinit._upstream.torch import own_parameters
+from xinit.torch._fill import run_rule, takes_weights
+from xinit.torch._layers import NORMS
+from xinit.torch._memory import Device, advise, as_device, move_the_rest, reallocate
+from xinit.torch._record.recipes import Recipe, give_keys
+from xinit.torch._resets import record_resets
+from xinit.torch._walk import Module, Use, slots_of, uses_of
 
-Module = TypeVar("Module", bound=nn.Module)
+
+class Work(NamedTuple):
+    plan: ModelPlan
+    uses: dict[Any, list[Use]]
+    resets: dict[Any, Recipe]
 
 
 def init_module(
@@ -26,17 +33,58 @@ def init_module(
     *,
     rules: Rules | None = None,
     rng: Rng = None,
+    device: Device = None,
     progress: bool = False,
     verbose: bool = False,
 ) -> Module:
-    """Initialize every parameter of `module` in place, the one named `name` with ``Key(rng).fold(name)``."""
-    plan = _plan_module(module, weights, rules)
+    """Initialize every parameter of `module` in place, the one named `name` with ``Key(rng).fold(name)``.
+
+    Unless a rule matches them, matrices and kernels get `weights`, with layout and groups read from
+    their layer; their biases get zeros; embeddings get N(0, 1); and normalization layers start afresh.
+    Any other layer gets its own ``reset_parameters``, and a parameter that none of this covers is an error.
+    To get a model as its author meant it, use `build`.
+
+    Parameters
+    ----------
+    weights
+        The rule for matrices. Embeddings get it too if one of them is tied to an output layer.
+    rules, progress, verbose
+        As in `xinit.init_tree`.
+    rng
+        Any kind of seed, key or generator. None follows ``torch.manual_seed``.
+    device
+        Where to put the model. One on the meta device needs this.
+
+    Examples
+    --------
+    >>> model = torch.nn.Sequential(torch.nn.Conv2d(32, 32, 3, groups=32), torch.nn.PReLU())
+    >>> model = xinit.torch.init_module(model, xinit.kaiming_normal, rng=0, verbose=True)
+    name      shape          layout     rule            fans    std
+    0.weight  (32, 1, 3, 3)  oi... ×32  kaiming_normal  (9, 9)  0.4714
+    0.bias    (32,)          -          zeros           -       0
+    1.weight  (1,)           -          own values      -       -
+    """
+    device = None if device is None else as_device(device)
+    plan, uses, resets = _plan_module(module, weights, rules, device=device, is_dry_run=False)
     if verbose:
         print(table(plan))
-    key, uses = model_key(plan.steps, rng), uses_of(module, own_parameters, own_buffers)
+    key = model_key(plan.steps, rng)
+    give_keys(list(resets.values()), key)
     with torch.no_grad():
-        for step in to_run(sorted(plan.steps, key=lambda step: step.job is not None), progress):
-            run_rule(step, key.fold(step.name), uses[step.x])
+        if device is not None:
+            empty = [x for x in uses if x.is_meta]
+            reallocate(dict.fromkeys(empty, device))
+            for x in empty:
+                advise(x)
+            move_the_rest(uses, device)
+        # Only the user's functions can still fail, so they go first.
+        steps = sorted(plan.steps, key=lambda step: step.job is not None or isinstance(step.rule, Own))
+        for step in to_run(steps, progress):
+            if isinstance(step.rule, Own):
+                resets[step.x].fill(step.x)
+            else:
+                replaces = resets.get(step.x) if step.name in plan.by_default else None
+                run_rule(step, key.fold(step.name), uses[step.x], replaces)
     return module
 
 
@@ -47,31 +95,44 @@ def describe_module(
 
     Nothing is allocated or written, and the model may be on the meta device.
     """
-    return table(_plan_module(module, weights, rules))
+    return table(_plan_module(module, weights, rules, device=None, is_dry_run=True).plan)
 
 
-def _plan_module(module: nn.Module, weights: Rule, rules: Rules | None) -> ModelPlan:
-    found = slots_of(module)
-    parameters = {(id(use.layer), use.attribute): slot.parameter for slot, uses in found for use in uses}
-    for slot, uses in found:
-        _, layer, attribute = uses[0]
-        if isinstance(layer, NORMS):
+def _plan_module(
+    module: nn.Module, weights: Rule, rules: Rules | None, *, device: Any, is_dry_run: bool
+) -> Work:
+    uses = uses_of(module)
+    slots = slots_of(uses)
+    resets = record_resets(module, uses)
+    for x, slot in slots.items():
+        _, layer, attribute = uses[x][0]
+        if recipe := resets.recipes.get(x):
+            slot.default = weights if takes_weights(slot, recipe) else recipe.as_rule()
+        elif isinstance(layer, NORMS):
             slot.default = _NORM_DEFAULTS.get(attribute)
-            if attribute in STATISTICS:
-                own = (parameters.get((id(layer), name)) for name in ("weight", "bias"))
-                slot.statistic_of = tuple(parameter for parameter in own if parameter)
-        _refuse_unfillable(slot, uses)
-    slots = [slot for slot, _ in found]
-    set_defaults(slots, weights)
-    return plan_model(slots, rules, in_place=True)
+        if slot.parameter.role == "buffer" and slot.default is not None:
+            siblings = (each for each in own_parameters(layer).values() if each is not None)
+            slot.statistic_of = tuple(
+                use for each in siblings for use in slots[each].uses if use.layer is layer
+            )
+        if x.is_meta and not is_dry_run:
+            _require_values(slot, device)
+
+    set_defaults(list(slots.values()), weights)
+    for x, slot in slots.items():
+        slot.no_default += ", or make the model with xinit.torch.build to get its author's initialization"
+        if x in resets.failures:
+            slot.default, slot.no_default = None, resets.failures[x]
+    return Work(plan_model(list(slots.values()), rules, in_place=True), uses, resets.recipes)
 
 
-def _refuse_unfillable(slot: Slot, uses: list[Use]) -> None:
-    if nn.parameter.is_lazy(slot.x):
-        slot.only_keep = "it is lazy and has no shape yet; run one forward pass first"
-    elif any(is_parametrized(use.layer, use.attribute) for use in uses):
-        slot.only_keep = (
-            "it is parametrized; parametrize after initializing, use xinit.torch.build, or give it xinit.keep"
+def _require_values(slot: Slot, device: Any) -> None:
+    if device is None:
+        slot.no_keep = slot.only_keep = "it is on the meta device; pass device=, such as device='cpu'"
+    else:
+        slot.no_keep = (
+            "it is on the meta device, and nothing gives it values; "
+            "give it a rule, or make the model with xinit.torch.defer"
         )
 
 

@@ -1,16 +1,18 @@
 """Lists the tensors of a PyTorch model for the planner."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from xinit._models.containers import without_wrappers
 from xinit._models.parameter import Parameter, fans_of
 from xinit._models.planner import Slot
 from xinit._spec.arguments import Shape
 from xinit._upstream.torch import own_buffers, own_layers, own_parameters
-from xinit.torch._layers import layout_of, matrix_of_bias, role_of
+from xinit.torch._layers import is_parametrized, layout_of, matrix_of_bias, role_of
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Use(NamedTuple):
@@ -19,13 +21,6 @@ class Use(NamedTuple):
     name: str
     layer: Any
     attribute: str
-
-
-def require_module(module: Any) -> None:
-    if not isinstance(module, nn.Module):
-        raise TypeError(
-            f"expected a torch.nn.Module, got a {type(module).__name__}; for a dict use xinit.init_tree"
-        )
 
 
 def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -37,8 +32,19 @@ def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from named_layers(child, prefix if is_wrapper else f"{prefix}{name}.")
 
 
-def uses_of(module: Any, *kinds: Callable[[Any], dict[str, Any]]) -> dict[Any, list[Use]]:
-    """Map each tensor of these kinds, such as `own_parameters`, to the places that hold it."""
+def own_attributes(layer: Any) -> dict[str, Any]:
+    """Return the tensors that a layer holds without having registered them."""
+    return {name: value for name, value in vars(layer).items() if isinstance(value, Tensor)}
+
+
+def uses_of(
+    module: Any, kinds: Sequence[Callable[[Any], dict[str, Any]]] = (own_parameters, own_buffers)
+) -> dict[Any, list[Use]]:
+    """Map each tensor of these kinds to the places that hold it."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(
+            f"expected a torch.nn.Module, got a {type(module).__name__}; for a dict use xinit.init_tree"
+        )
     layers = list(named_layers(module))
     found: dict[Any, list[Use]] = {}
     for own_tensors in kinds:
@@ -49,13 +55,20 @@ def uses_of(module: Any, *kinds: Callable[[Any], dict[str, Any]]) -> dict[Any, l
     return found
 
 
-def slots_of(module: Any) -> list[tuple[Slot, list[Use]]]:
-    """Return a slot for each parameter and then each buffer, with no defaults yet."""
-    require_module(module)
-    slots = []
-    for x, uses in uses_of(module, own_parameters, own_buffers).items():
-        first, *others = (_parameter(x, use) for use in uses)
-        slots.append((Slot(x, first, tuple(others)), uses))
+def every_use(module: Any) -> dict[Any, list[Use]]:
+    return uses_of(module, (own_parameters, own_buffers, own_attributes))
+
+
+def slots_of(uses: dict[Any, list[Use]]) -> dict[Any, Slot]:
+    """Return a slot for each tensor, with no default yet."""
+    slots = {}
+    for x, places in uses.items():
+        first, *others = (_parameter(x, use) for use in places)
+        slot = slots[x] = Slot(x, first, tuple(others))
+        if nn.parameter.is_lazy(x):
+            slot.only_keep = "it is lazy and has no shape yet; run one forward pass first"
+        elif any(is_parametrized(layer, attribute) for _, layer, attribute in places):
+            slot.only_keep = "it is parametrized; parametrize after initializing, or give it xinit.keep"
     return slots
 
 

@@ -1,0 +1,93 @@
+"""Runs a model's constructor under a recording, and turns the notes into recipes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from xinit._rng.key import Key, Rng
+from xinit._upstream.torch import is_plain_memory
+from xinit.torch._memory import reallocate
+from xinit.torch._record.notebook import Notebook
+from xinit.torch._record.recipes import Recipe, give_keys, recipes_of
+from xinit.torch._record.session import recording
+from xinit.torch._walk import Module, every_use, uses_of
+
+
+@dataclass(frozen=True, eq=False)
+class Construction:
+    """What all the tensors of one model share."""
+
+    key: Key
+    has_own_seed: bool  # False if the key came from the global generator, which may differ between ranks
+    names: tuple[str, ...]
+    default_device: Any
+
+
+class Pending(NamedTuple):
+    """A tensor that is waiting for its values."""
+
+    recipe: Recipe
+    construction: Construction
+    device: Any  # where the constructor made it
+
+    def __deepcopy__(self, memo: object) -> "Pending":
+        return self
+
+
+def construct(
+    make: Callable[[], Module], rng: Rng, *, is_deferred: bool
+) -> tuple[Module, Construction, dict[Any, Pending]]:
+    """Return the model, and the tensors in it that have no values yet. If deferred, those are meta tensors."""
+    if isinstance(make, nn.Module) or not callable(make):
+        raise TypeError(
+            "make must be a function that constructs the model, as in `lambda: Model(config)`, got a "
+            f"{type(make).__name__}; for a model that exists already use xinit.torch.init_module"
+        )
+    key = Key(torch.default_generator if rng is None else rng)
+    with recording(key, may_exceed_memory=is_deferred) as notebook:
+        model = make()
+
+    with torch.no_grad():
+        uses = uses_of(model)
+        names = {x: places[0].name for x, places in every_use(model).items() if _is_plain(x)}
+        if is_deferred:
+            _put_off_new_parameters(notebook, list(names))
+        recipes = recipes_of(notebook, names)
+        give_keys(list(recipes.values()), key)
+
+        # An attribute waits too if it is a view of a parameter or a buffer.
+        waiting = {recipes[x].view.block for x in uses if x in recipes}
+        all_names = tuple(use.name for places in uses.values() for use in places)
+        construction = Construction(key, rng is not None, all_names, torch.get_default_device())
+        pending = {
+            x: Pending(recipe, construction, x.device)
+            for x, recipe in recipes.items()
+            if recipe.view.block in waiting
+        }
+        if is_deferred:
+            reallocate(dict.fromkeys(pending, torch.device("meta")))
+        # Whatever else is still alive, as in a list or a closure, gets its values now.
+        notebook.compute(
+            [storage for storage, block in notebook.blocks.items() if is_deferred or block not in waiting]
+        )
+    return model, construction, pending
+
+
+def _is_plain(x: Any) -> bool:
+    return (
+        not nn.parameter.is_lazy(x)
+        and x.layout is torch.strided
+        and is_plain_memory(x)
+        and not x.is_quantized
+    )
+
+
+def _put_off_new_parameters(notebook: Notebook, tensors: list[Any]) -> None:
+    """Let constant parameters wait like the rest. Those of a model that existed before keep their memory."""
+    for x in tensors:
+        is_new = isinstance(x, nn.Parameter) and x.untyped_storage() in notebook.new_storages
+        if is_new and not x.is_meta:
+            notebook.put_off(x)

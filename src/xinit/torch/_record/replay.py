@@ -1,0 +1,137 @@
+"""Runs a history: on each piece of its tensor where it can, and otherwise on the whole."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from xinit._backends.torch import Torch
+from xinit._spec.shard import Box
+from xinit._stream.sampler import RawKey
+from xinit._upstream.torch_operators import operator_of
+from xinit.torch._memory import pieces
+from xinit.torch._record.history import Block, Call, Fill, Note, View, find_arguments, map_arguments
+from xinit.torch._record.regions import Region, is_exact, regions_of
+
+TILE = 1 << 21  # elements in each temporary
+_NO_KEY = RawKey((0, 0), (0, 0))
+
+
+def replay(history: Sequence[Note], target: View, x: Any) -> None:
+    """Give `x`, which may be sharded, cast or on another device, the values of `target`."""
+    regions = regions_of(history, target)
+    if regions is None:
+        whole = torch.empty(target.shape, dtype=target.dtype, device="cpu")
+        replay_whole(history, target, whole)
+        for local, box in pieces(x):
+            local.copy_(whole[box.index_in(Box.of(target.shape))])
+        return
+    device = x.device if x.is_cpu or all(map(_is_same_on_any_device, history)) else torch.device("cpu")
+    is_direct = x.dtype == target.dtype and x.device == device
+    has_temporaries = not is_direct or any(note.written[0].block is not target.block for note in history)
+    can_tile = not any(isinstance(note, Fill) and note.plan.coupled for note in history)
+    for local, box in pieces(x):
+        for tile in box.tiles(TILE) if has_temporaries and can_tile and box.size else [box]:
+            part = local if tile == box else local[tile.index_in(box)]
+            memory = {target.block: part} if is_direct else {}
+            for note, region in zip(history, regions, strict=True):
+                _run_on_tile(note, region, tile, memory, device)
+            if not is_direct and target.block in memory:
+                part.copy_(memory[target.block])
+
+
+def replay_whole(history: Sequence[Note], target: View, x: Any) -> None:
+    """Run a history on the CPU, and copy the values of `target` to the plain tensor `x`."""
+    sizes = {target.block: target.span.stop}
+    for note in history:
+        reads = find_arguments(View, (note.args, note.kwargs)) if isinstance(note, Call) else []
+        for view in (*note.written, *reads):
+            sizes[view.block] = max(sizes.get(view.block, 0), view.span.stop)
+    memory = {block: torch.UntypedStorage(size, device="cpu") for block, size in sizes.items()}
+
+    def tensor(view: View) -> Any:
+        empty = torch.empty(0, dtype=view.dtype, device="cpu")
+        return empty.set_(memory[view.block], view.offset, view.shape, view.stride)
+
+    is_random = any(note.draws for note in history)
+    for note in history:
+        if isinstance(note, Fill):
+            _fill(note, tensor(note.written[0]), note.box)
+        elif isinstance(note, Call):
+            # Sums and vectorized functions round differently for each number of threads.
+            with _threads(1 if is_random and not is_exact(note) else torch.get_num_threads()):
+                _call(note, *map_arguments(View, tensor, (note.args, note.kwargs, note.results)))
+    x.copy_(tensor(target))
+
+
+def seed_of(key: RawKey) -> int:
+    """Return a seed for one of PyTorch's own random operations."""
+    return int.from_bytes(hashlib.blake2b(repr(tuple(key)).encode(), digest_size=7).digest(), "little")
+
+
+def _run_on_tile(note: Note, region: Region, tile: Box, memory: dict[Block, Any], device: Any) -> None:
+    part = tile
+    if region.box.shape != region.box.whole:
+        for axis, (at, size) in enumerate(zip(region.box.offset, region.box.shape, strict=True)):
+            part = part.cut(axis, at, at + size)
+    if not part.size:
+        return
+    ranges = region.ranges(part)
+    shape = tuple(stop - start for start, stop in ranges)
+
+    def tensor(view: View) -> Any:
+        if view.block not in memory:
+            memory[view.block] = torch.empty(tile.shape, dtype=view.dtype, device=device)
+        x = memory[view.block]
+        return x if shape == tile.shape else x[part.index_in(tile)].view(shape)
+
+    def known_part(x: Any) -> Any:
+        index = tuple(slice(start, stop) for start, stop in ranges)
+        return x.expand(note.written[0].shape)[index].to(device) if x.ndim else x
+
+    if isinstance(note, Fill):
+        _fill(note, tensor(note.written[0]), note.box.piece(ranges))
+    elif isinstance(note, Call):
+        args = map_arguments(torch.Tensor, known_part, note.args)
+        _call(note, *map_arguments(View, tensor, (args, {}, note.results)))
+
+
+def _fill(note: Fill, x: Any, box: Box) -> None:
+    if box.size:
+        Torch.of(x).fill(x, note.plan, box, note.key or _NO_KEY)
+
+
+def _call(note: Call, args: Any, kwargs: dict[str, Any], results: Sequence[Any]) -> None:
+    operator = operator_of(note.op)
+    if operator.has_device:
+        kwargs["device"] = torch.device("cpu")
+    if operator.draws:
+        assert note.key is not None
+        values = operator.call_seeded(seed_of(note.key), args, kwargs)
+    else:
+        values = note.op(*args, **kwargs)
+    for result, each in zip(results, find_arguments(torch.Tensor, values), strict=False):
+        if result.shape == each.shape:  # what a kernel saves for its backward pass may differ in shape
+            result.copy_(each)
+
+
+def _is_same_on_any_device(note: Note) -> bool:
+    if isinstance(note, Fill):
+        return not note.plan.coupled
+    is_wide_product = note.name in ("mul", "mul_") and note.written[0].dtype in (torch.float32, torch.float64)
+    return is_wide_product or note.name in ("copy_", "fill_", "zero_")
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count == before:
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
