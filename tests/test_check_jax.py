@@ -171,6 +171,26 @@ def test_an_equinox_model_that_takes_the_whole_batch():
     assert figures(check(Batched(in_equinox(kernels())), X)) == like_the_stack(kernels())
 
 
+def test_a_scanned_cell_may_forget_its_first_steps():
+    class Recurrent(eqx.Module):
+        cell: eqx.Module
+
+        def __call__(self, steps):
+            return jax.lax.scan(lambda state, x: (self.cell(x, state), None), jnp.zeros(8), steps)[0]
+
+    report = check(Recurrent(eqx.nn.GRUCell(8, 8, key=KEY)), X.reshape(2, 64, 8))
+    assert report.layers[0].gradient_std < 1e-6
+    assert not report.problems
+
+
+def test_one_seed_is_found_in_kernels_drawn_in_pytorchs_order():
+    model = nnx.Sequential(*(nnx.Conv(*sizes, (3, 3), rngs=nnx.Rngs(0)) for sizes in [(4, 8), (8, 16)]))
+    for layer in model.layers:
+        twin = xinit.lecun_normal(layer.kernel.shape[::-1], layout="oihw", rng=42)
+        layer.kernel[...] = jnp.asarray(twin).transpose(2, 3, 1, 0)
+    assert [problem.name for problem in check(model, X.reshape(4, 8, 8, 4)).problems] == ["layers.1.kernel"]
+
+
 def test_bad_models():
     with pytest.raises(TypeError, match="without jit or vmap"):
         check(jax.vmap(in_equinox(kernels())), X)

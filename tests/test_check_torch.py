@@ -119,6 +119,12 @@ def test_the_model_is_left_as_it_was(call, fails):
     assert torch.equal(generator, torch.get_rng_state())
 
 
+def test_hooks_that_a_model_adds_to_itself_are_not_left_behind():
+    model = language_model()
+    check(model, TOKENS, output_hidden_states=True)
+    assert len(model(TOKENS, output_hidden_states=True).hidden_states) == 3
+
+
 def test_no_activation_is_kept():
     outputs, alive = [], []
 
@@ -204,6 +210,12 @@ def test_dead_units_behind_a_layer_or_a_function():
     functional = Lambda(lambda layers, x: layers[2](layers[1](layers[0](x).relu()).relu()), *model[:6:2])
     assert found(model, X) == [("dead", "2")]
     assert found(functional, X) == [("dead", "layers.1")]
+
+
+def test_a_constant_matrix_repeats_its_units():
+    model = nn.Sequential(nn.LayerNorm((32, 64)), nn.Linear(64, 64))
+    nn.init.constant_(model[1].weight, 0.01)
+    assert found(model, X) == [("duplicate", "1.weight")]
 
 
 def test_copied_layers_are_duplicates_and_tied_ones_are_not():

@@ -87,8 +87,10 @@ def last_numbers(script, folder):
     return [float(line.split()[-1]) for line in printed.splitlines()]
 
 
-def test_jacobians_settle_where_glorot_and_bengio_found_them(tmp_path):
-    assert last_numbers("signals.py", tmp_path) == pytest.approx([0.5, 0.8], abs=0.025)
+def test_signals_follow_the_theory(tmp_path):
+    # Linear layers keep 1/3 of the variance, tanh leaves 1/(2 * depth), and ReLU halves it 29 times.
+    theory = [3**-15, 60**-0.5, 2**-14.5, 2**0.5]
+    np.testing.assert_allclose(np.log2(last_numbers("signals.py", tmp_path)), np.log2(theory), atol=1.2)
 
 
 def test_xavier_trains_faster_on_digits(tmp_path):

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from xinit._spec.dtypes import dtype_name
@@ -40,7 +41,7 @@ Hook = Callable[[Call], Any]
 def signals_in(value: Any) -> Iterator[Any]:
     """Yield the real floating-point arrays in nested tuples, lists, mappings and dataclasses."""
     if hasattr(value, "dtype") and hasattr(value, "shape"):
-        if "float" in dtype_name(value.dtype) and math.prod(value.shape):
+        if _is_real_float(value.__class__, value.dtype) and math.prod(value.shape):
             yield value
     elif isinstance(value, tuple | list):
         for item in value:
@@ -49,6 +50,12 @@ def signals_in(value: Any) -> Iterator[Any]:
         yield from signals_in(list(value.values()))
     elif dataclasses.is_dataclass(value):
         yield from signals_in([getattr(value, field.name, None) for field in dataclasses.fields(value)])
+
+
+@cache
+def _is_real_float(kind: type, dtype: Any) -> bool:
+    # `kind` keeps the cache from comparing dtypes of different libraries.
+    return "float" in dtype_name(dtype)
 
 
 def first_signal(value: Any) -> Any:

@@ -100,7 +100,9 @@ def _influence(layer: Layer) -> float:
 
 def _over_all_calls(layers: list[Layer]) -> NDArray[np.float64]:
     """Give each call the greatest influence of its layer, since a recurrent cell may forget early steps."""
+    # Any other layer in a scan has different weights at each step.
+    names = [layer.path if "Cell" in layer.kind else layer.name for layer in layers]
     greatest: dict[str, float] = {}
-    for layer in layers:
-        greatest[layer.name] = max(greatest.get(layer.name, 0), _influence(layer))
-    return np.array([greatest[layer.name] for layer in layers])
+    for name, layer in zip(names, layers, strict=True):
+        greatest[name] = max(greatest.get(name, 0), _influence(layer))
+    return np.array([greatest[name] for name in names])

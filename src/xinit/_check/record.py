@@ -35,6 +35,11 @@ class Layer:
         return self.gradient.std
 
     @property
+    def path(self) -> str:
+        """The name without the step of a scan, which is in brackets."""
+        return self.name.partition("[")[0]
+
+    @property
     def is_norm(self) -> bool:
         return "norm" in self.kind.lower()
 

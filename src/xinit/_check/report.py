@@ -13,7 +13,7 @@ from xinit._check.depth import gradient_problems, signal_problems
 from xinit._check.problem import Problem
 from xinit._check.record import Layer, Record
 from xinit._check.units import activation_problems, non_finite_problems, norm_problems
-from xinit._check.weights import Contents, duplicate_problems, garbage_problems, read
+from xinit._check.weights import Contents, duplicate_problems, garbage_problems, read, symmetry_problems
 
 _ENDS = 3  # the layers that are always shown, at each end
 _LONGEST_RUN = 6  # that is not folded
@@ -90,6 +90,7 @@ def report_on(record: Record, weights: Iterable[Weight]) -> Report:
     problems = [
         *garbage_problems(contents),
         *duplicate_problems(contents),
+        *symmetry_problems(contents, {layer.path for layer in record.layers if not layer.is_norm}),
         *norm_problems(record, scales),
         *activation_problems(record),
         *signal_problems(record, set(scales)),
@@ -105,9 +106,7 @@ def _scales(record: Record, peaks: dict[str, float]) -> dict[str, float]:
     for name, peak in peaks.items():
         for path in itertools.accumulate(name.split("."), "{}.{}".format):
             below[path] = max(below.get(path, 0), peak)
-    # The steps of a scan, such as "dense[3]", share one stacked weight.
-    paths = {layer.name: layer.name.partition("[")[0] for layer in record.layers}
-    return {name: below[path] for name, path in paths.items() if path in below}
+    return {layer.name: below[layer.path] for layer in record.layers if layer.path in below}
 
 
 def _row(name: str, run: list[Layer]) -> tuple[str, str, str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 from array_api_compat import array_namespace
 
 _SAMPLE_SIZE = 2048
@@ -37,7 +38,7 @@ class Summary(NamedTuple):
 def measure(x: Any) -> tuple[Any, ...]:
     """Return the scalars that `Summary.of` takes. They may be traced."""
     xp = array_namespace(x)
-    flat = widened(xp.reshape(x, (-1,)))
+    flat = xp.reshape(widened(x), (-1,))
     size = flat.shape[0]
     sample = flat[:: _stride(size)]
     peak = xp.max(xp.abs(sample))
@@ -50,7 +51,8 @@ def measure(x: Any) -> tuple[Any, ...]:
 
 
 def summarize(x: Any) -> Summary:
-    return Summary.of(measure(x))
+    with np.errstate(all="ignore"):
+        return Summary.of(measure(x))
 
 
 def widened(x: Any) -> Any:

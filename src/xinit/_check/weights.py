@@ -14,6 +14,7 @@ from xinit._check.problem import Kind, Problem
 from xinit._check.statistics import widened
 
 HUGE = 1e12
+NEARLY_ZERO = 1e-4  # as heads and branches may start
 HEAD = 32  # how many of a weight's first values are compared
 CORRELATION = 0.95  # independent heads reach this once in 10**16 pairs
 
@@ -22,7 +23,7 @@ class Contents(NamedTuple):
     weight: Weight
     low: float
     high: float
-    heads: NDArray[np.float64]  # the first values along the rows, and those down the first column
+    heads: NDArray[np.float64]  # the first values as stored, and those of the first output
 
     @property
     def peak(self) -> float:
@@ -36,9 +37,9 @@ def read(weight: Weight) -> Contents:
     heads = np.zeros((2, HEAD))
     if not weight.is_buffer and flat.shape[0] >= HEAD:
         heads[0] = _on_host(flat[:HEAD])
-        # A kernel that was drawn in PyTorch's axis order is stored transposed.
-        if x.ndim == 2 and x.shape[0] >= HEAD:
-            heads[1] = _on_host(x[:HEAD, 0])
+        # A kernel with its outputs last may have been drawn in PyTorch's axis order.
+        if math.prod(x.shape[:-1]) >= HEAD:
+            heads[1] = _on_host(xp.reshape(xp.moveaxis(x[..., :HEAD, 0], -1, 0), (-1,))[:HEAD])
     return Contents(weight, float(xp.min(flat)), float(xp.max(flat)), heads)
 
 
@@ -67,10 +68,23 @@ def duplicate_problems(contents: list[Contents]) -> Iterator[Problem]:
         yield Problem("duplicate", name, f"it repeats the numbers of {original}{others}. {advice}")
 
 
+def symmetry_problems(contents: list[Contents], layers: set[str]) -> Iterator[Problem]:
+    """Find a constant matrix, of a plain stack or in one of these layers."""
+    for weight, low, high, _ in contents:
+        is_matrix = sum(size > 1 for size in weight.values.shape) > 1
+        is_in_layer = re.sub(r"\.(weight|kernel)$", "", weight.name) in layers
+        is_constant = low == high and abs(low) > NEARLY_ZERO
+        if is_constant and is_matrix and is_in_layer and weight.trainable and not weight.is_buffer:
+            message = f"every value is {low:.3g}, so its units repeat each other. Draw it at random."
+            yield Problem("duplicate", weight.name, message)
+            return
+
+
 def _garbage(found: Contents) -> tuple[Kind, str] | None:
     weight, low, high, _ = found
-    # Masks hold huge negative values on purpose, and a running minimum starts as one infinity.
-    extreme = high if weight.is_buffer else found.peak
+    is_mask = weight.is_buffer and low < 0 and high in (0, 1, low)
+    extreme = 0 if is_mask else found.peak
+    # A running minimum or maximum starts as a single infinity.
     if math.isnan(high) or (extreme == math.inf and math.prod(weight.values.shape) > 1):
         return "non-finite", "NaN or infinite values"
     if HUGE < extreme < math.inf:

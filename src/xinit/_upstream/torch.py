@@ -126,9 +126,12 @@ def viewed_tensor(x: Any) -> Any:
     return base if base is not None and base.requires_grad and base.numel() == x.numel() else x
 
 
+_CONTAINERS = [name for name, value in vars(torch.nn.Module()).items() if isinstance(value, dict | set)]
+
+
 def isolate_state(layer: Any) -> None:
-    """Give a layer its own copies of the dicts that hold its tensors, to change freely."""
-    vars(layer).update({name: vars(layer)[name].copy() for name in ("_parameters", "_buffers")})
+    """Give a layer its own copies of the containers that hold its tensors and hooks, to change freely."""
+    vars(layer).update({name: vars(layer)[name].copy() for name in _CONTAINERS})
 
 
 def map_tensors(function: Any, tree: Any) -> Any:

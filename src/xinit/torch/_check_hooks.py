@@ -23,6 +23,8 @@ def weights_of(model: Any) -> list[Weight]:
         )
     weights = []
     for prefix, layer in named_layers(model):
+        if isinstance(layer, torch.jit.ScriptModule):
+            raise TypeError("TorchScript hides a model's layers; use the model as it was before scripting")
         buffers = own_buffers(layer)
         for attribute, x in (own_parameters(layer) | buffers).items():
             if x is not None and x.layout is torch.strided:
@@ -34,7 +36,7 @@ def weights_of(model: Any) -> list[Weight]:
 
 @contextmanager
 def observed(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Run]:
-    """Yield a way to run the model on copies of its buffers, with its parameters frozen."""
+    """Yield a way to run the model, frozen. Afterwards its attributes, buffers and hooks are as before."""
     while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
     tables = {_key(layer.weight) for layer in model.modules() if isinstance(layer, EMBEDDINGS)}
@@ -43,8 +45,9 @@ def observed(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Itera
 
     def run(hook: Hook) -> Any:
         for name, layer in _whole_layers(model):
-            on_call = partial(_on_call, hook, name, scalable)
-            undo.enter_context(layer.register_forward_hook(on_call, with_kwargs=True, prepend=True))
+            layer.register_forward_hook(
+                partial(_on_call, hook, name, scalable), with_kwargs=True, prepend=True
+            )
         return model(*args, **kwargs)
 
     with ExitStack() as undo:

@@ -34,5 +34,4 @@ class TensorFlowRecorder(Recorder):
 
 def summarize(x: Any) -> Summary:
     """TensorFlow has no Array API, so NumPy stands in."""
-    with np.errstate(all="ignore"):
-        return statistics.summarize(np.asarray(x))
+    return statistics.summarize(np.asarray(x))
