@@ -61,7 +61,7 @@ def test_an_orthogonal_kernel_has_orthonormal_filters():
     np.testing.assert_allclose(x.T @ x, np.eye(8), atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(0, 3)])
+@pytest.mark.parametrize("shape", [(), (0, 3)])
 def test_scalars_and_empty_weights(shape):
     assert xinit.keras.GlorotUniform()(shape, "bfloat16").shape == shape
 

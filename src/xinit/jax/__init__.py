@@ -1,4 +1,4 @@
-"""`jax.nn.initializers` on xinit's sampler."""
+"""`jax.nn.initializers` on xinit's sampler, and whole models in Flax and Equinox."""
 
 from jax.nn.initializers import Initializer, ones, zeros  # these draw nothing
 
@@ -22,15 +22,18 @@ from xinit.jax._drop_ins import (
     xavier_normal,
     xavier_uniform,
 )
+from xinit.jax._module import describe_module, init_module
 
 __all__ = [
     "Initializer",
     "constant",
     "delta_orthogonal",
+    "describe_module",
     "glorot_normal",
     "glorot_uniform",
     "he_normal",
     "he_uniform",
+    "init_module",
     "initializer",
     "kaiming_normal",
     "kaiming_uniform",

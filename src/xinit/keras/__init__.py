@@ -29,6 +29,7 @@ from xinit.keras._drop_ins import (
     get,
 )
 from xinit.keras._initializer import Initializer
+from xinit.keras._module import describe_module, init_module
 
 glorot_normal, glorot_uniform = GlorotNormal, GlorotUniform
 he_normal, he_uniform = HeNormal, HeUniform
@@ -57,6 +58,7 @@ __all__ = [
     "VarianceScaling",
     "Zeros",
     "constant",
+    "describe_module",
     "deserialize",
     "get",
     "glorot_normal",
@@ -64,6 +66,7 @@ __all__ = [
     "he_normal",
     "he_uniform",
     "identity",
+    "init_module",
     "lecun_normal",
     "lecun_uniform",
     "ones",
