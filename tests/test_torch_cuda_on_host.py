@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 import torch
-from cuda.bindings.driver import CUresult
+from cuda.bindings.driver import CUDA_VERSION, CUresult
 from cuda_emulator import emulated
 from libraries import DTYPES, assert_same_bits
 from torch_cuda_emulator import CudaGenerator, emulated_torch, on_cuda
@@ -87,8 +87,8 @@ def test_a_card_that_nvrtc_does_not_know_runs_its_generations_code(gpu):
 @pytest.mark.parametrize(
     ("problem", "major"),
     [
-        (mock.patch.dict(sys.modules, {"cuda.bindings.driver": None}), 13),
-        (mock.patch.object(torch.version, "cuda", "12.6"), 12),
+        (mock.patch.dict(sys.modules, {"cuda.bindings.driver": None}), CUDA_VERSION // 1000),
+        (mock.patch.object(torch.version, "cuda", "99.1"), 99),
     ],
 )
 def test_without_matching_bindings_the_values_are_the_same_and_a_warning_comes_once(gpu, problem, major):

@@ -4,6 +4,7 @@ import contextlib
 from unittest import mock
 
 import torch
+from cuda.bindings.driver import CUDA_VERSION
 from torch.overrides import TorchFunctionMode
 
 from xinit._backends import torch_writers
@@ -81,7 +82,7 @@ def emulated_torch(gpu):
             device_count=lambda: 2,
         ),
         mock.patch.object(torch._C, "_cuda_getCurrentRawStream", cuda.current_stream, create=True),
-        mock.patch.object(torch.version, "cuda", "13.0"),
+        mock.patch.object(torch.version, "cuda", f"{CUDA_VERSION // 1000}.0"),
     ):
         forget_writers()
         try:

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
-from xinit._rng import torch_cuda
+from xinit._rng import torch_cpu, torch_cuda
 from xinit._rng.adapter import Adapter
 from xinit._stream.sampler import RawKey
-from xinit._upstream.torch import is_plain_memory
+from xinit._upstream.torch import is_intercepted, is_plain_memory
+
+_CPU = torch.device("cpu")
 
 # While `xinit.torch.build` records a constructor, this stands in for the global generator and takes every fill.
 RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
@@ -21,9 +23,11 @@ class TorchAdapter(Adapter):
             return None
         if rng is torch.default_generator and (recording := RECORDING.get()):
             return recording.key_words()
+        if rng.device == _CPU and not is_intercepted():
+            return torch_cpu.key_words(rng)
         words = torch.randint(2**32, (2,), generator=rng, device=rng.device)
         if not words.is_cuda:
-            return tuple(words.tolist())
+            return tuple(map(int, words))  # in PyTorch 2.7, `tolist` fails inside a transform
         if rng in torch.cuda.default_generators:
             # A rank whose two seeds are equal draws from the CPU's generator. The others keep in step.
             self.key_words(torch.default_generator)

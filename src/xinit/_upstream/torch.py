@@ -136,3 +136,10 @@ def isolate_state(layer: Any) -> None:
 
 def map_tensors(function: Any, tree: Any) -> Any:
     return torch.utils._pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+def is_intercepted() -> bool:
+    """Say whether a compiler, a dispatch mode or a transform stands between an operation and its kernel."""
+    if torch.compiler.is_compiling():
+        return True
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active())
