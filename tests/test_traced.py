@@ -105,6 +105,26 @@ def test_traced_rules_on_a_mesh(kind):
     np.testing.assert_allclose(x, expected, rtol=1e-6)
 
 
+def test_out_shardings_alone_shards_a_traced_scale_inside_an_explicit_mesh():
+    mesh = jax.make_mesh((8,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu"))
+    sharding, unit = NamedSharding(mesh, P("x")), xinit.truncated_normal((512, 256), rng=7)
+
+    def init(std):
+        return xinit.truncated_normal(unit.shape, std=std, rng=7)
+
+    with jax.set_mesh(mesh), jax.checking_leaks():
+        compiled = jax.jit(init, out_shardings=sharding).lower(0.5).compile()
+        assert compiled.memory_analysis().temp_size_in_bytes < unit.nbytes / 4
+        assert_same_bits(compiled(0.5), unit / 2)
+        for function in init, jax.jit(init):
+            assert_same_bits(function(0.5), unit / 2)
+            assert_same_bits(
+                np.asarray(jax.vmap(function)(jax.device_put(np.ones(8, "f4"), sharding)))[7], unit
+            )
+            slope = jax.grad(lambda std, function=function: (function(std) ** 2).sum())(0.5)
+            assert float(slope) == pytest.approx((unit**2).sum(), rel=1e-4)
+
+
 def test_drop_ins_multiply_in_the_weights_dtype():
     for make in xinit.jax.normal, xinit.jax.uniform:
         unit = make(1.0)(KEY, SHAPE, jnp.bfloat16)

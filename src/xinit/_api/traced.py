@@ -14,6 +14,7 @@ from xinit._backends.base import Backend
 from xinit._backends.jax_rescaled import Rescaled
 from xinit._plans import Plan
 from xinit._plans.elementwise import Draw
+from xinit._plans.sparse import Sparse
 from xinit._spec.arguments import real
 from xinit._spec.dtypes import DType
 from xinit._spec.libraries import is_traced
@@ -49,7 +50,7 @@ def traced_plan(
         bounds = _bounds(unit, box, factor, 0.0 if offset is None else offset)
     if offset is not None and weight.dtype.is_complex:
         offset = offset.astype(unit.dtype.name) * (1 + 1j)
-    return Rescaled(weight.dtype, unit.axes, unit, factor, offset, bounds)
+    return Rescaled(weight.dtype, unit.axes, unit, factor, offset, bounds, isinstance(unit, Sparse))
 
 
 def _number(name: str, value: Any, dtype: DType) -> Any:

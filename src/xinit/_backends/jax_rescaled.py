@@ -4,14 +4,16 @@ A plan is static under jit, so it cannot hold a traced number while it is compil
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from xinit._backends.jax_sharding import elementwise
 from xinit._plans import Plan
 from xinit._plans.primitives import Builder
-from xinit._plans.sparse import Sparse
+from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
 from xinit._stream.sampler import RawKey
 
@@ -22,8 +24,9 @@ class Rescaled(Plan):
 
     unit: Plan
     factor: Any
-    offset: Any = None
-    bounds: tuple[Any, Any] | None = None  # these hold after the rounding
+    offset: Any
+    bounds: tuple[Any, Any] | None  # these hold after the rounding
+    has_exact_zeros: bool  # and so does the count of zeros
 
     # Tracers cannot be compared, so no two such plans are equal.
     __eq__ = object.__eq__
@@ -37,17 +40,20 @@ class Rescaled(Plan):
         return self.rescale(self.unit.build(builder, box, key))
 
     def rescale(self, unit: Any) -> Any:
-        wide = stretch(unit, self.factor)
-        if self.offset is not None:
-            wide += jnp.asarray(self.offset, wide.dtype)
-        x = wide.astype(self.dtype.name)
-        if isinstance(self.unit, Sparse) and self.dtype.name == "float16":  # keep the count of zeros exact
-            return jnp.where((jnp.abs(wide) <= self.dtype.tiny / 2) & (wide != 0), self.dtype.tiny, x)
-        if self.bounds is None:
-            return x
-        if self.dtype.is_complex:
-            return jax.lax.complex(_clip(x.real, *self.bounds), _clip(x.imag, *self.bounds))
-        return _clip(x, *self.bounds)
+        function = partial(_rescale, self.dtype, self.has_exact_zeros)  # holds no tracer, which could leak
+        return elementwise(function, unit, self.factor, self.offset, self.bounds)
+
+
+def _rescale(dtype: DType, has_exact_zeros: bool, unit: Any, factor: Any, offset: Any, bounds: Any) -> Any:
+    wide = stretch(unit, factor) if offset is None else stretch(unit, factor) + offset
+    x = wide.astype(dtype.name)
+    if has_exact_zeros and dtype.name == "float16":  # no other dtype can round a draw to zero
+        return jnp.where((jnp.abs(wide) <= dtype.tiny / 2) & (wide != 0), dtype.tiny, x)
+    if bounds is None:
+        return x
+    if dtype.is_complex:
+        return jax.lax.complex(_clip(x.real, *bounds), _clip(x.imag, *bounds))
+    return _clip(x, *bounds)
 
 
 def stretch(unit: Any, factor: Any) -> Any:

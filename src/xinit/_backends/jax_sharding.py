@@ -5,7 +5,7 @@ the way is pinned. An explicit mesh pins every step, so the steps are traced out
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -20,10 +20,8 @@ Build = Callable[[RawKey], Any]
 
 def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
     """Run `build`, which must be hashable. With no `sharding`, an enclosing jit's `out_shardings` decides."""
-    mesh = jax.sharding.get_abstract_mesh()
-    if mesh.empty and not is_eager:  # a key can bring a mesh that was never set
-        mesh = jax.typeof(key.words).sharding.mesh
-    if is_eager or sharding is not None or not mesh.explicit_axes or mesh.manual_axes:
+    mesh = None if is_eager or sharding is not None else _pinning_mesh(key.words)
+    if mesh is None:
         return _compiled(sharding if is_eager else None)(build, sharding, key)
 
     stream = key.stream  # a closure over the whole key would leak its tracer
@@ -41,12 +39,40 @@ def compute(build: Build, key: RawKey, sharding: Any, *, is_eager: bool) -> Any:
     return function(key.words)
 
 
+def elementwise(function: Callable[..., Any], x: Any, *numbers: Any) -> Any:
+    """Return `function(x, *numbers)`. If `out_shardings` may still shard `x`, it may shard the result too."""
+    if not jax.typeof(x).sharding.mesh.empty or _pinning_mesh(numbers[0]) is None:
+        return function(x, *numbers)
+
+    def unpinned(*args: Any) -> Any:
+        with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+            return function(*jax.tree.map(off_mesh, args))
+
+    def batch(size: int, is_batched: Any, *args: Any) -> Any:
+        return jax.vmap(function, jax.tree.map(lambda flag: 0 if flag else None, is_batched))(*args), True
+
+    # Batches and derivatives stay on the mesh.
+    batchable = custom_vmap(unpinned)
+    batchable.def_vmap(batch)
+    differentiable = jax.custom_jvp(lambda *args: batchable(*args))
+    differentiable.defjvp(partial(jax.jvp, function))
+    return differentiable(x, *numbers)
+
+
 def unsplit(x: Any, axes: list[int]) -> Any:
     """Have each device compute `x` whole along `axes`, so that none has to communicate."""
     for axis in axes if jax.device_count() > 1 else ():
         # A sharding does not pass through a gather.
         x = jnp.take(x, jax.lax.optimization_barrier(jnp.arange(x.shape[axis])), axis, mode="clip")
     return x
+
+
+def _pinning_mesh(x: Any) -> Any:
+    """Return the explicit mesh that would pin a step computed from `x`, if there is one."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty:  # an array can bring a mesh that was never set
+        mesh = jax.typeof(x).sharding.mesh
+    return mesh if mesh.explicit_axes and not mesh.manual_axes else None
 
 
 @cache
