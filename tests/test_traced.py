@@ -112,8 +112,9 @@ def test_out_shardings_alone_shards_a_traced_scale_inside_an_explicit_mesh():
     def init(std):
         return xinit.truncated_normal(unit.shape, std=std, rng=7)
 
-    with jax.set_mesh(mesh), jax.checking_leaks():
-        compiled = jax.jit(init, out_shardings=sharding).lower(0.5).compile()
+    with jax.set_mesh(mesh):
+        with jax.checking_leaks():
+            compiled = jax.jit(init, out_shardings=sharding).lower(0.5).compile()
         assert compiled.memory_analysis().temp_size_in_bytes < unit.nbytes / 4
         assert_same_bits(compiled(0.5), unit / 2)
         for function in init, jax.jit(init):
