@@ -5,8 +5,6 @@ import math
 import torch
 from scipy import stats
 
-SAMPLE = 20_000
-
 
 def tensors_of(model):
     found = dict(model.named_parameters(remove_duplicate=False))
@@ -50,16 +48,28 @@ def _flat(x):
 def _compare(ours, first, second):
     if torch.equal(first, second):
         return None if torch.equal(ours, first) else "its constants differ"
-    for constant in 0, 1:  # as in a padding row
-        fixed = first == constant
-        if fixed.sum() > 1 and torch.equal(fixed, second == constant) and (ours[fixed] != constant).any():
-            return "the constants among its draws differ"
-    step = math.ceil(len(ours) / SAMPLE) | 1
-    ours, first = ours[::step].double(), first[::step].double()
+    same = first == second
+    if same.any():  # as in a padding row, or by chance
+        for constant in 0, 1:
+            fixed = first == constant
+            if fixed.sum() > 1 and torch.equal(fixed, second == constant) and (ours[fixed] != constant).any():
+                return "the constants among its draws differ"
+    ours, first = _sample(ours, 200_000), _sample(first, 200_000)
     if not ours.isfinite().all():
         return "it is not finite"
-    if len(ours) > 1 and stats.ks_2samp(ours, first, method="asymp").pvalue < 1e-7:
+    if len(ours) < 20:
+        return None  # too few to tell
+    error_of_squares = math.sqrt((ours.square().var() + first.square().var()) / len(ours))
+    has_other_scale = abs(ours.square().mean() - first.square().mean()) > 6 * error_of_squares
+    if (
+        has_other_scale
+        or stats.ks_2samp(_sample(ours, 2000), _sample(first, 2000), method="asymp").pvalue < 1e-8
+    ):
         return (
             f"mean {ours.mean():.3g} and std {ours.std():.3g}, for {first.mean():.3g} and {first.std():.3g}"
         )
     return None
+
+
+def _sample(x, most):
+    return x[:: math.ceil(len(x) / most) | 1].double()

@@ -11,15 +11,18 @@ _LIMITS = {
 _TINY = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
 
 
-def shrunk(config):
+def shrunk(config, *, narrow=False):
     """Lower the depth and the sizes that most architectures let vary, in `config` and those inside it."""
     for limit, names in _LIMITS.items():
         for name in names.split():
             if isinstance(vars(config).get(name), int):
                 setattr(config, name, min(getattr(config, name), limit))
+    heads = vars(config).get("num_attention_heads")
+    if narrow and isinstance(heads, int) and isinstance(vars(config).get("hidden_size"), int):
+        config.hidden_size = min(config.hidden_size, 16 * heads)
     for name, value in vars(config).items():
         if isinstance(value, transformers.PretrainedConfig):
-            shrunk(value)
+            shrunk(value, narrow=narrow)
         elif name.endswith("token_id") and isinstance(value, int):
             setattr(config, name, min(value, 3))
     return config

@@ -1,14 +1,18 @@
-"""`build`, `defer` and `materialize` on one process, beside plain construction."""
+"""`build`, `defer` and `materialize`, beside plain construction."""
 
 import copy
 import math
+import os
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import peft
 import pytest
 import torch
+from libraries import run_python
 from plain_construction import differences, tensors_of
 from small_models import tiny
 from torch import nn
@@ -269,6 +273,16 @@ def test_casting_wrapping_and_deleting_in_between():
     del stage.layers[0], stage.embed_tokens
     materialize(nn.Sequential(stage), rules=rules)
     assert_same_tensors(stage.layers[0], whole.layers[1])
+
+
+def test_four_ranks_get_their_slices(tmp_path):
+    def run(rank):
+        source = f"import sharded_builds; sharded_builds.main({rank}, {str(tmp_path / 'store')!r})"
+        env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        return run_python(source, cwd=Path(__file__).parent, env=env)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(output.endswith("checked\n") for output in pool.map(run, range(4)))
 
 
 def test_a_model_that_is_larger_than_memory():

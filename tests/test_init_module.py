@@ -4,6 +4,8 @@ from functools import partial
 
 import pytest
 import torch
+import transformers
+from small_models import tiny
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
@@ -189,3 +191,100 @@ def test_only_the_embedding_itself_has_a_padding_row():
     layer = nn.Embedding(4, 4, padding_idx=0)
     layer.scale = nn.Parameter(torch.empty(4))
     assert init_module(layer, rules={"scale": xinit.ones}).scale.all()
+
+
+@pytest.mark.parametrize("weights", [xinit.xavier_uniform, xinit.lecun_normal])
+def test_a_tied_embedding_starts_near_the_uniform_loss(weights):
+    rules = {xinit.where(role="scale"): xinit.ones}
+    model = init_module(tiny("gpt2", "AutoModelForCausalLM")(), weights, rules=rules, rng=0)
+    tokens = torch.randint(1000, (4, 50), generator=torch.Generator().manual_seed(0))
+    assert model(tokens, labels=tokens).loss.item() == pytest.approx(math.log(1000), rel=0.15)
+    assert_variance(
+        model.transformer.wpe.weight, 1 / 64 if weights is xinit.lecun_normal else 2 / (64 + 1024)
+    )
+
+
+def test_a_users_function_gets_the_layers_layout():
+    layer = nn.ConvTranspose2d(256, 4, 3)
+    init_module(layer, lambda x, *, rng: xinit.kaiming_normal(x, rng=rng), rng=0)
+    assert_variance(layer.weight, 2 / (256 * 9))
+
+
+@pytest.mark.parametrize(
+    ("shape", "rule"),
+    [
+        ((8, 512, 128), xinit.xavier_uniform),
+        ((512, 128), xinit.kaiming_normal),
+        ((512, 128), lambda x, *, rng: xinit.kaiming_normal_(x, rng=rng)),
+    ],
+)
+def test_an_unknown_layers_layout_is_never_guessed(shape, rule):
+    with pytest.raises(ValueError, match="ambiguous without a layout"):
+        init_module(nn.ParameterList([torch.empty(shape)]), rules={"0": rule})
+
+
+def test_the_conv1d_of_transformers():
+    layer = init_module(transformers.Conv1D(nf=50, nx=400), xinit.lecun_normal, rng=0)
+    assert_variance(layer.weight, 1 / 400)
+
+
+def test_frozen_weights_need_a_rule_unless_all_are_frozen():
+    model = spoiled(nn.Sequential(nn.Linear(2, 2).requires_grad_(False), nn.BatchNorm1d(2)))
+    with pytest.raises(ValueError, match=r"0\.weight: it is frozen.*where\(trainable=False\)"):
+        init_module(model)
+    init_module(model, rules={xinit.where(trainable=False): xinit.keep})
+    assert (model[0].weight == 9).all()
+    assert_same_state(model[1], nn.BatchNorm1d(2))
+    assert not init_module(model, rules={xinit.where(trainable=False): xinit.default})[0].bias.any()
+    assert not init_module(spoiled(model).requires_grad_(False))[0].bias.any()
+
+
+def test_a_meta_model_keeps_its_ties_and_needs_values_for_its_buffers():
+    with torch.device("meta"):
+        model = GPT()
+    with pytest.raises(ValueError, match="mask: it is on the meta device, and nothing gives it values"):
+        init_module(model, rng=0, device="cpu")
+    init_module(model, rules={"mask": xinit.ones}, rng=0, device="cpu")
+    assert model.head.weight is model.embed.weight
+    assert_same_state(model, init_module(GPT(), rng=0))
+
+
+class Gated(nn.Linear):
+    def __init__(self):
+        super().__init__(300, 200)
+        self.gate, self.out = nn.Parameter(torch.empty(5000)), nn.Linear(200, 200)
+        self.register_buffer("steps", torch.tensor(3))
+
+    def reset_parameters(self):
+        nn.init.normal_(self.weight, std=5)
+        nn.init.constant_(self.bias, -2)
+        if hasattr(self, "gate"):
+            nn.init.uniform_(self.gate, 1, 2)
+            nn.init.zeros_(self.out.weight)
+            self.steps.zero_()
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_an_unknown_layer_gets_its_own_reset(device):
+    with torch.device(device):
+        model = spoiled(nn.Sequential(Gated(), nn.PReLU(3)))
+    layer, key = init_module(model, xinit.lecun_normal, rng=0, device="cpu")[0], xinit.Key(0)
+    assert torch.equal(layer.weight, xinit.lecun_normal(layer.weight, rng=key.fold("0.weight")))
+    assert torch.equal(layer.gate, xinit.uniform(layer.gate, 1, 2, rng=key.fold("0.gate")))
+    assert (layer.bias == -2).all()
+    assert not any(x.any() for x in (layer.out.weight, layer.out.bias, layer.steps))
+    assert model[1].weight.tolist() == [0.25] * 3
+
+
+def test_a_dry_run_does_not_reset():
+    model = spoiled(nn.PReLU())
+    assert "own values" in describe_module(model)
+    assert model.weight.item() == 9
+
+
+def test_statistics_are_reset_with_their_layer():
+    rules = {"0.weight": xinit.ones, "0.bias": xinit.zeros, "1.weight": xinit.zeros, "*": xinit.keep}
+    model = init_module(spoiled(nn.Sequential(nn.BatchNorm1d(2), nn.BatchNorm1d(2))), rules=rules)
+    assert_same_state(model[0], nn.BatchNorm1d(2))
+    assert (model[1].running_var == 9).all()
+    assert (init_module(spoiled(model), rules={"*.running_*": xinit.keep})[0].running_var == 9).all()

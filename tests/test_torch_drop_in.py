@@ -4,8 +4,11 @@ import inspect
 
 import pytest
 import torch
+import transformers
 from scipy import stats
+from torch.fx.experimental.proxy_tensor import make_fx
 
+import xinit
 from xinit import torch as init
 
 NAMES = ["calculate_gain", *(name for name in dir(torch.nn.init) if name.endswith("_") and name[0] != "_")]
@@ -145,3 +148,55 @@ def test_inside_compile_and_grad():
     expected = init.normal_(torch.empty(3), generator=5)
     assert torch.compile(noisy, backend="aot_eager")(torch.ones(3)) == expected.sum()
     assert torch.equal(torch.func.grad(noisy)(torch.ones(3)), expected)
+
+
+class Noisy(torch.nn.Module):
+    def __init__(self, fill):
+        super().__init__()
+        self.fill = fill
+
+    def forward(self, x):
+        return self.fill(torch.zeros_like(x)) + x
+
+
+TRACERS = {
+    "export": lambda model, x: torch.export.export(model, (x,)).module(),
+    "make_fx": lambda model, x: make_fx(model)(x),
+    "jit.trace": lambda model, x: torch.jit.trace(model, x, check_trace=False),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_traced_graph_draws(tracer):
+    x = torch.zeros(100, 100)
+    graph = TRACERS[tracer](Noisy(init.xavier_normal_), x)
+    assert graph(x).std().item() == pytest.approx(0.1, rel=0.05)
+    assert not torch.equal(graph(x), graph(x))
+    for form in xinit.normal_, xinit.normal:
+        with pytest.raises(ValueError, match="traced or exported"):
+            TRACERS[tracer](Noisy(form), x)
+
+
+class Pretrained(transformers.PreTrainedModel):
+    config_class = transformers.PretrainedConfig
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.dense, self.other = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+        self.post_init()
+
+    def _init_weights(self, layer):
+        if isinstance(layer, torch.nn.Linear):
+            init.xavier_normal_(layer.weight)
+            init.constant_(layer.bias, 3)
+
+
+def test_from_pretrained_keeps_what_it_loaded(tmp_path):
+    loaded = {"dense.weight": torch.ones(4, 4), "other.bias": torch.ones(4)}
+    Pretrained(transformers.PretrainedConfig()).save_pretrained(tmp_path, state_dict=dict(loaded))
+    model = Pretrained.from_pretrained(tmp_path)
+    assert all((model.get_parameter(name) == 1).all() for name in loaded)
+    assert (model.dense.bias == 3).all()
+    assert model.other.weight.std() > 0.1
+    assert (init.normal_(model.dense.weight) != 1).all()  # afterwards it may be initialized again

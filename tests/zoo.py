@@ -24,15 +24,16 @@ MOST_PARAMETERS = 400_000_000
 
 
 def from_transformers():
-    """Each model type, cut down in depth if it allows that."""
+    """Each model type, cut down in size if it allows that."""
 
     def make(auto, model_type, change):
         return auto.from_config(change(transformers.AutoConfig.for_model(model_type)))
 
+    changes = partial(shrunk, narrow=True), shrunk, copy.copy
     for model_type in sorted({*MODEL_MAPPING_NAMES, *MODEL_FOR_CAUSAL_LM_MAPPING_NAMES}):
         has_head = model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         auto = transformers.AutoModelForCausalLM if has_head else transformers.AutoModel
-        yield model_type, [partial(make, auto, model_type, change) for change in (shrunk, copy.copy)]
+        yield model_type, [partial(make, auto, model_type, change) for change in changes]
 
 
 def from_timm():

@@ -32,7 +32,7 @@ def converted(values: Any, x: Any, name: str) -> Any:
         if values.dtype != x.dtype:
             values = target.xp.astype(values, x.dtype)
         sharding = getattr(target, "sharding", None)  # JAX's, which can also move a traced array
-        return values if sharding is None else target.xp.asarray(values, device=sharding)
+        return values if sharding is None else values.to_device(sharding)
     if not target.has_data:
         return values  # a meta tensor has no place to move values to
     if source is not None and source.spans_processes:

@@ -13,7 +13,7 @@ from xinit._upstream.torch import is_intercepted, is_plain_memory
 
 _CPU = torch.device("cpu")
 
-# While `xinit.torch.build` records a constructor, this stands in for the global generator and takes every fill.
+# While a constructor is recorded, this stands in for the global generator and takes every fill.
 RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
 
 

@@ -13,6 +13,7 @@ class Operator:
         self.name: str = op.overloadpacket.__name__
         self.is_pytorchs: bool = op.namespace == "aten"
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
+        self.is_elementwise = torch.Tag.pointwise in op.tags or self.name in ("tril", "triu")
         self.is_view: bool = op.is_view or torch.Tag.inplace_view in op.tags or self.name == "set_"
         # Under inference mode, `to` and `reshape` arrive whole, and may or may not copy.
         self.may_copy: bool = op.is_view and op.has_kernel_for_dispatch_key(

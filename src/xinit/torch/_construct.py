@@ -40,7 +40,7 @@ class Pending(NamedTuple):
 def construct(
     make: Callable[[], Module], rng: Rng, *, is_deferred: bool
 ) -> tuple[Module, Construction, dict[Any, Pending]]:
-    """Return the model, and the tensors in it that have no values yet. If deferred, those are meta tensors."""
+    """Return the model, and its tensors that have no values yet. If deferred, those are meta tensors."""
     if isinstance(make, nn.Module) or not callable(make):
         raise TypeError(
             "make must be a function that constructs the model, as in `lambda: Model(config)`, got a "

@@ -71,7 +71,7 @@ def _set_defaults(slots: dict[Any, Slot], tagged: Tagged, weights: Rule | None) 
             slot.default = weights if is_replaced else keep if slot.only_keep else recipe.as_rule()
         elif x.is_meta:
             slot.no_keep = slot.no_default = (
-                "it is on the meta device, and was not made by the constructor; make it there, or give it a rule"
+                "it has no values, and was not made by the constructor; make it there, or give it a rule"
             )
         else:
             slot.default = keep

@@ -44,7 +44,7 @@ def _truncated_normal(clamp: Call) -> Fill | None:
 
 
 def _orthogonal(multiply: Call) -> Fill | None:
-    """`torch.nn.init.orthogonal_` factors a Gaussian matrix, and multiplies Q by the signs of R's diagonal."""
+    """PyTorch's `orthogonal_` factors a Gaussian matrix, and multiplies Q by the signs of R's diagonal."""
     signs = multiply.needs[-1] if len(multiply.needs) == 2 else multiply
     chain = _chain(signs, "normal_", "linalg_qr", "diagonal_copy", "sign")
     if chain is None:

@@ -43,7 +43,7 @@ class Recipe:
         replay(self.history, self.view, x)
 
     def constants(self, x: Any) -> Any:
-        """Return a tensor like `x` that is NaN wherever the recipe is random, or None if that is everywhere."""
+        """Return a tensor like `x` that is NaN where the recipe is random. None means everywhere."""
         is_uniform = all(is_exact(note) and note.written[0].shape == self.view.shape for note in self.history)
         keeps_nans = all(is_exact(note) or note.name.rstrip("_") in _SELECTING for note in self.history)
         if (

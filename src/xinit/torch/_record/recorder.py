@@ -137,7 +137,7 @@ class Recorder(DispatchMode):
     def _note(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         try:
             result = empty_results(operator, args, kwargs)
-        except (RuntimeError, NotImplementedError):  # the result's shape, or the result itself, needs values
+        except (RuntimeError, ValueError):  # the result's shape, or the result itself, needs values
             return self._run(operator, args, kwargs, reads=find_arguments(torch.Tensor, (args, kwargs)))
         written = tuple(map(self.notebook.view, operator.written(args, kwargs)))
         noted_args, noted_kwargs = self._noted((args, kwargs))

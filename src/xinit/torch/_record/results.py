@@ -3,6 +3,7 @@
 import tempfile
 from typing import Any
 
+import numpy as np
 import torch
 
 from xinit._upstream.torch_operators import Operator
@@ -46,6 +47,13 @@ def empty_results(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     devices = [kwargs.get("device"), *(x.device for x in tensors if x.ndim), torch.device("cpu")]
     device = next(each for each in devices if each is not None)
 
+    if operator.is_elementwise and not operator.has_out and all(x.is_contiguous() for x in tensors):
+        # The meta device would do too, but its first use imports PyTorch's compiler, which takes a second.
+        tiny_args, tiny_kwargs = map_arguments(torch.Tensor, _one_element, (args, kwargs))
+        if isinstance(like := operator.op(*tiny_args, **tiny_kwargs), torch.Tensor):
+            shape = np.broadcast_shapes(*(x.shape for x in tensors))
+            return torch.empty(shape, dtype=like.dtype, device=device)
+
     meta_args, meta_kwargs = map_arguments(torch.Tensor, _on_meta, (args, kwargs))
     if operator.has_device:
         meta_kwargs["device"] = torch.device("meta")
@@ -64,6 +72,10 @@ def empty_results(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     return map_arguments(
         torch.Tensor, lambda x: torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=device), like
     )
+
+
+def _one_element(x: Any) -> Any:
+    return torch.ones((1,) * x.ndim, dtype=x.dtype, device="cpu")
 
 
 def _on_meta(x: Any) -> Any:
