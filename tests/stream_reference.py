@@ -26,7 +26,7 @@ def word(seed, name, index, twin=False):
 
 
 def uniform(words, a, b, dtype):
-    return _floats(words, (b / 2 - a / 2) / 2**31, a / 2 + b / 2, a, math.nextafter(b, a), dtype)
+    return _floats(words, b / 2 - a / 2, 31, a / 2 + b / 2, a, math.nextafter(b, a), dtype)
 
 
 def normal(words, mean, std, sigmas, dtype):
@@ -38,12 +38,17 @@ def normal(words, mean, std, sigmas, dtype):
         distance = 256 * here - (here - following) * fraction // 256
         levels.append(-distance if w < 0 else distance)
     bounds = (mean + std * sigma for sigma in sigmas)
-    return _floats(levels, std * span / 2**30, mean + std * median, *bounds, dtype)
+    return _floats(levels, std * span, 30, mean + std * median, *bounds, dtype)
 
 
-def _floats(levels, step, center, a, b, dtype):
+def _floats(levels, span, bits, center, a, b, dtype):
     real = np.float64 if dtype == "float64" else np.float32
-    values = (np.array(levels) | 1).astype(real) * real(step) + real(center)
+    tiny, precision = float(np.finfo(real).tiny), np.finfo(real).nmant + 1
+    shift = next((n for n in range(bits) if math.ldexp(span, n - bits) >= tiny), bits)
+    step = float(real(math.ldexp(span, shift - bits)))
+    if abs(center) < tiny * 2**precision:
+        center = 2 * step * round(center / (2 * step))
+    values = (np.array(levels) >> shift | 1).astype(real) * real(step) + real(center)
     low, high = np.array([a, b]).clip(-6e4, 6e4).astype(dtype)
     low = np.nextafter(low, high) if float(low) < a else low
     high = np.nextafter(high, low) if float(high) > b else high
@@ -76,8 +81,12 @@ def _tables(lower, upper):
 
 def sparse_zeros(words, count):
     rows = len(words)
-    scores = (words | 1).astype(np.float32).clip(max=2**31 - 128).astype(np.int64) >> (rows - 1).bit_length()
-    return np.argsort(np.argsort(scores, axis=0, kind="stable"), axis=0) < count
+    scores, bits = (
+        (words | 1).astype(np.float32).clip(max=2**31 - 128).astype(np.int64),
+        (rows - 1).bit_length(),
+    )
+    keys = [scores >> bits] if rows <= 16384 else [np.roll(scores, 1, axis=0) >> bits + 1, scores]
+    return np.argsort(np.lexsort(keys, axis=0), axis=0) < count  # a stable sort, by the last key first
 
 
 def orthogonal(gaussians):

@@ -1,12 +1,16 @@
 """A draw depends on the key and the element's index, and on nothing else."""
 
+import os
+
 import array_api_strict as strict
 import numpy as np
 import pytest
 import torch
-from libraries import DTYPES, REAL, assert_same_bits, to_numpy
+from libraries import DTYPES, REAL, assert_same_bits, run_python, to_numpy
 
 import xinit
+from xinit._spec.dtypes import as_dtype
+from xinit._stream.distributions import uniform
 
 GROUPED = xinit.Layout("oi...", groups=(4, 7, 7, 1))
 CASES = {
@@ -64,6 +68,30 @@ def test_the_thread_count_does_not_matter(monkeypatch, form):
         results.append(form(np.empty((9001, 257), np.float32), rng=1))
     assert_same_bits(results[1], results[0])
     assert_same_bits(results[2], results[0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low"), [*((dtype, -1e-4) for dtype in REAL), ("float32", -1e-36), ("float64", -1e-300)]
+)
+def test_flushing_subnormals_does_not_matter(dtype, low):
+    torch.set_flush_denormal(True)
+    try:
+        flushed = uniform(as_dtype(dtype), low, 0.0)
+        x = xinit.uniform(1 << 16, low, 0, dtype=dtype, rng=0)
+    finally:
+        torch.set_flush_denormal(False)
+    assert flushed == uniform(as_dtype(dtype), low, 0.0)
+    assert flushed.high < 0
+    assert x.astype(float).max() < 0
+
+
+def test_jit_on_a_single_device():
+    source = """
+        import jax, xinit
+        x = jax.jit(lambda key: xinit.normal((99, 101), rng=key))(jax.random.key(7))
+        print(jax.device_count(), x.tobytes() == xinit.normal((99, 101), rng=7).tobytes())
+    """
+    assert run_python(source, env=os.environ | {"XLA_FLAGS": "", "JAX_PLATFORMS": "cpu"}) == "1 True\n"
 
 
 def random_view(random, dtype, largest):

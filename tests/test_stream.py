@@ -12,7 +12,9 @@ from libraries import DTYPES, REAL, assert_same_bits
 from scipy import stats
 
 import xinit
+from xinit._backends.host import HOST
 from xinit._kernels.array_ops import ArrayOps
+from xinit._plans.sparse import _all_but_lowest
 from xinit._stream.sampler import philox
 
 GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
@@ -46,12 +48,35 @@ def test_the_documented_definition_gives_the_values(dtype, seed, name):
         )
 
 
-def test_the_documented_definition_gives_the_sparse_mask():
-    words = np.reshape([reference.word(3, None, n, twin=True) for n in range(50 * 6)], (50, 6))
-    assert ((xinit.sparse((50, 6), 0.3, rng=3) == 0) == reference.sparse_zeros(words, 15)).all()
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 3e-35), ("float64", 3e-305)])
+def test_the_documented_definition_gives_very_small_values(dtype, scale):
+    words, where = [reference.word(3, None, n) for n in range(201)], {"rng": 3, "dtype": dtype}
+    assert_same_bits(
+        xinit.uniform(201, -scale, 2 * scale, **where), reference.uniform(words, -scale, 2 * scale, dtype)
+    )
+    assert_same_bits(
+        xinit.truncated_normal(201, 0, scale, **where), reference.normal(words, 0, scale, (-2, 2), dtype)
+    )
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((300, 140), "float64"), ((9, 9), "complex128")])
+@pytest.mark.parametrize("shape", [(50, 6), (16384, 2), (16385, 2)])
+def test_the_documented_definition_gives_the_sparse_mask(shape):
+    words = np.reshape([reference.word(3, None, n, twin=True) for n in range(math.prod(shape))], shape)
+    for sparsity in 0.3, 0.5, 0.99:
+        expected = reference.sparse_zeros(words, math.ceil(sparsity * shape[0]))
+        assert ((xinit.sparse(shape, sparsity, rng=3) == 0) == expected).all()
+
+
+@pytest.mark.parametrize("count", [1, 7000, 19_999, 20_000])
+def test_the_documented_definition_breaks_ties_in_a_tall_matrix(count):
+    words = np.random.default_rng(0).integers(-8, 8, (20_000, 3), np.int32) * 2**27 + 2**26
+    kept = _all_but_lowest(HOST, words[None], count)[0]
+    assert (~kept == reference.sparse_zeros(words, count)).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((300, 140), "float64"), ((150, 70), "float64"), ((9, 9), "complex128")]
+)
 def test_the_documented_definition_gives_the_orthogonal_matrix(shape, dtype):
     expected = reference.orthogonal(xinit.normal(shape, rng=3, dtype=dtype))
     np.testing.assert_allclose(xinit.orthogonal(shape, rng=3, dtype=dtype), expected, atol=1e-12)

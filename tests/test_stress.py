@@ -29,7 +29,7 @@ def digest(seed):
 def test_a_small_job_imports_no_backend_that_it_does_not_use():
     source = """
         import sys, xinit
-        xinit.init_tree({"w": xinit.xavier_normal((64, 64))}, {"w": xinit.orthogonal}, rng=0)
+        xinit.init_tree({"w": xinit.xavier_normal((64, 64))}, {"w": xinit.identity}, rng=0)
         print(*{"llvmlite", "jax", "torch", "cupy", "dask", "keras", "tqdm"} & set(sys.modules))
     """
     assert run_python(source) == "\n"
@@ -79,7 +79,7 @@ def test_ctrl_c_while_the_kernel_loads(delay):
     assert run_python(DIGEST + textwrap.dedent(source)).strip() == digest(1)
 
 
-@pytest.mark.parametrize("module", ["llvmlite", "xinit._kernels.cpu.programs"])
+@pytest.mark.parametrize("module", ["llvmlite", "xinit._kernels.cpu.programs.fill"])
 def test_a_fork_while_the_kernel_loads(module):
     source = f"""
         import os, signal, sys, threading, time

@@ -1,12 +1,21 @@
 """Orthogonal, delta-orthogonal, identity and sparse weights."""
 
+import warnings
+
+import array_api_strict as strict
 import numpy as np
 import pytest
 import torch
+from libraries import DTYPES, LIBRARIES, assert_same_bits
 from scipy import stats
 
 import xinit
 from xinit import Layout
+from xinit._backends.standard import StandardWriter
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "onnxruntime is not installed")
+    import ndonnx
 
 TOLERANCE = {"float64": 1e-12, "complex128": 1e-12, "float16": 1e-3, "bfloat16": 8e-3}
 
@@ -18,7 +27,7 @@ def assert_orthogonal(matrix, gain=1.0):
     np.testing.assert_allclose(gram, np.eye(len(gram)), atol=tolerance)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (140, 140), (300, 70), (130, 257)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (140, 140), (300, 70), (130, 257), (530, 70)])
 def test_orthogonal_on_every_library(library, shape):
     x = library(xinit.orthogonal, shape, 1.5)
     assert_orthogonal(x, 1.5)
@@ -33,10 +42,31 @@ def test_orthogonal_in_every_dtype(library):
         np.testing.assert_allclose(x.astype(expected.dtype), expected, atol=TOLERANCE.get(dtype, 1e-5))
 
 
-def test_a_large_orthogonal_matrix_stays_within_the_tolerance():
-    x = xinit.orthogonal((1100, 1100), rng=0)
+@pytest.mark.parametrize("size", [512, 1100])
+@pytest.mark.parametrize("library", ["numpy", "jit", "torch-portable"])
+def test_a_large_orthogonal_matrix_stays_within_the_tolerance(library, size):
+    x = LIBRARIES[library](xinit.orthogonal, (size, size))
     assert_orthogonal(x)
-    np.testing.assert_allclose(x, xinit.orthogonal((1100, 1100), rng=0, dtype="float64"), atol=1e-5)
+    np.testing.assert_allclose(x, xinit.orthogonal((size, size), rng=7, dtype="float64"), atol=1e-5)
+
+
+@pytest.mark.parametrize(("xp", "dtype"), [(strict, "float32"), (strict, "complex128"), (ndonnx, "float32")])
+def test_orthogonal_needs_no_linalg_extension(xp, dtype):
+    gaussians, expected = (
+        form((2, 150, 70), layout="boi", rng=7, dtype=dtype) for form in (xinit.normal, xinit.orthogonal)
+    )
+    with strict.ArrayAPIStrictFlags(enabled_extensions=()):
+        x = StandardWriter(xp).orthonormalize(xp.asarray(gaussians))
+    np.testing.assert_allclose(x.unwrap_numpy() if xp is ndonnx else np.from_dlpack(x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("size", [300, 600])
+def test_numpys_strictest_error_state(size, dtype):
+    for form in xinit.orthogonal, xinit.delta_orthogonal, xinit.identity, xinit.normal:
+        with np.errstate(all="raise"):
+            x = form((size, 200, 1), 0.01, layout="oiw", rng=0, dtype=dtype)
+        assert_same_bits(x, form((size, 200, 1), 0.01, layout="oiw", rng=0, dtype=dtype))
 
 
 @pytest.mark.parametrize(
@@ -100,6 +130,25 @@ def test_identity_is_eye_for_a_matrix(library, shape):
 
 
 @pytest.mark.parametrize(
+    "layout",
+    [
+        "obi",
+        "ibo",
+        "ioo",
+        "oii",
+        Layout("oib", groups=3),
+        Layout("iob", in_groups=(5, 1, 6)),
+        Layout("ioo", groups=3),
+    ],
+)
+def test_identity_by_index_equals_identity_by_comparison(layout):
+    where = {"layout": layout, "shard": xinit.Shard((12, 6, 5), (1, 1, 0))}
+    x = xinit.identity((9, 4, 4), **where)
+    assert x.any()
+    assert_same_bits(x, LIBRARIES["jit"](xinit.identity, (9, 4, 4), **where))
+
+
+@pytest.mark.parametrize(
     ("sparsity", "zeros"), [(0, 0), (0.07, 7), (np.float32(0.07), 7), (0.071, 8), (0.55, 55), (1, 100)]
 )
 def test_sparse_has_an_exact_count(library, sparsity, zeros):
@@ -115,6 +164,17 @@ def test_the_sparse_mask_is_uniform_and_independent_of_the_values():
     x = xinit.sparse((50, 20_000), 0.6, 0.5, rng=0)
     assert stats.chisquare((x == 0).sum(axis=1)).pvalue > 1e-3
     assert stats.kstest(x[x != 0], stats.norm(0, 0.5).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("rows", [262_144, 1_000_000])
+def test_the_sparse_mask_of_a_tall_matrix_is_uniform(rows):
+    kept = xinit.sparse((rows, 16), 1 - 100 / rows, rng=0) != 0
+    assert (kept.sum(axis=0) == 100).all()
+    assert stats.kstest(np.nonzero(kept)[0] / rows, "uniform").pvalue > 1e-3
+
+
+def test_a_tall_sparse_matrix_on_every_library(library):
+    assert_same_bits(library(xinit.sparse, (20_001, 3), 0.9), xinit.sparse((20_001, 3), 0.9, rng=7))
 
 
 def test_sparse_leaves_the_global_generator_alone():

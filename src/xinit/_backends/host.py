@@ -1,5 +1,6 @@
 """The writer for host memory: NumPy arrays, and the views that other backends take of theirs."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
@@ -7,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from xinit._backends.standard import StandardWriter
-from xinit._kernels.cpu import threads
-from xinit._kernels.cpu.kernel import fill
+from xinit._kernels.cpu import kernel, threads
 from xinit._kernels.cpu.loader import Loader
 from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
@@ -16,11 +16,12 @@ from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
-CACHE_TILE = 1 << 17  # elements: a scratch array that stays in a core's own cache
+SMALL_COLUMN = 2048  # bytes: for longer columns, matrix products overtake single reflections
 
 
 class HostWriter(StandardWriter):
     slices_are_views = True
+    takes_index_arrays = True
 
     def __init__(self) -> None:
         super().__init__(np)
@@ -31,19 +32,14 @@ class HostWriter(StandardWriter):
         if not loader.is_worth_loading(x.size):
             with np.errstate(under="ignore"):
                 return super().sample(x, distribution, box, key)
-        if x.flags.carray and x.dtype.isnative:
-            if x.size <= THREAD_TILE:
-                return fill(loader, x, distribution, box, key)
-            tiles = box.tiles(THREAD_TILE)  # contiguous too, since outer axes are split first
-            return self.for_each(
-                tiles, lambda tile: fill(loader, x[tile.index_in(box)], distribution, tile, key)
-            )
-        if x.size <= CACHE_TILE:
-            return _fill_through_cache(x, distribution, box, key)
-        # Tiles that are compact both in index order and in memory.
-        strides = (abs(stride) // x.itemsize for stride in x.strides)
-        tiles = box.tiles(CACHE_TILE, list(map(min, box.steps, strides)))
-        self.for_each(tiles, lambda tile: _fill_through_cache(x[tile.index_in(box)], distribution, tile, key))
+        is_direct = x.dtype.isnative and (x.flags.c_contiguous or _has_long_rows(x))
+        fill = kernel.fill if is_direct else _fill_through_scratch
+        if x.size <= THREAD_TILE:
+            return fill(loader, x, distribution, box, key)
+        # Scratch tiles are compact in memory too, but long runs of indices count for more.
+        spacing = [min(step, 8 * abs(n) // x.itemsize) for step, n in zip(box.steps, x.strides, strict=True)]
+        tiles = box.tiles(THREAD_TILE, None if is_direct else spacing)
+        self.for_each(tiles, lambda tile: fill(loader, x[tile.index_in(box)], distribution, tile, key))
 
     def native(self, dtype: DType) -> np.dtype[Any]:
         return _numpy_dtype(dtype.name)
@@ -57,6 +53,15 @@ class HostWriter(StandardWriter):
         tiles = box.tiles(2 * THREAD_TILE, [abs(stride) for stride in x.strides])
         self.for_each(tiles, lambda tile: x[tile.index_in(box)].fill(value))
 
+    def orthonormalize(self, gaussians: Any) -> Any:
+        if gaussians.dtype.kind == "f" and gaussians.shape[1] * gaussians.itemsize <= SMALL_COLUMN:
+            return kernel.reflect(self.loader, gaussians)
+        return super().orthonormalize(gaussians)
+
+    def by_columns(self, x: Any) -> Any:
+        # NumPy's inner loops follow memory, and short ones are slow.
+        return np.ascontiguousarray(x.mT).mT if x.shape[2] < 32 else x
+
     def smallest(self, x: Any, rank: int) -> Any:
         return np.partition(x, rank, axis=1)[:, rank : rank + 1, :]
 
@@ -67,22 +72,21 @@ class HostWriter(StandardWriter):
 HOST = HostWriter()
 
 
-def _fill_through_cache(x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
-    """Fill an array with any strides, alignment and byte order."""
-    # Rows that are a multiple of 256 bytes apart would evict each other as the copy reads down a column.
-    padding = 64 // x.itemsize if x.ndim and x.shape[-1] % 64 == 0 else 0
-    values = HOST.empty((*x.shape[:-1], x.shape[-1] + padding) if padding else x.shape, distribution.dtype)
-    fill(HOST.loader, values, distribution, box, key, padding)
-    values = values[..., :-padding] if padding else values
-    # NumPy copies along the smallest stride, which is slow if that axis is short, as an image's colours are.
-    strides = {axis: abs(x.strides[axis]) for axis in range(x.ndim) if x.shape[axis] > 1}
-    axis = min(strides, key=strides.__getitem__, default=None)
-    if axis is None or x.shape[axis] > 8:
-        x[...] = values
-    else:
-        for n in range(x.shape[axis]):
-            index = (*[slice(None)] * axis, n)
-            x[index] = values[index]
+def _has_long_rows(x: Any) -> bool:
+    """Say whether the last axis is consecutive in memory, and long enough to draw on its own."""
+    return bool(x.strides[-1] == x.itemsize and x.shape[-1] >= 512)
+
+
+def _fill_through_scratch(loader: Loader, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
+    """Fill an array with any strides and byte order."""
+    # The copy reads down the axis that is closest in `x`. Rows a round number of bytes apart would evict
+    # each other from the cache, so those get padding.
+    down = min(range(x.ndim), key=lambda axis: (x.shape[axis] == 1, abs(x.strides[axis])), default=0)
+    row = math.prod(x.shape[down + 1 :])
+    padding = 16 if row % 256 == 0 else 0
+    values = HOST.empty((x.size // row, row + padding), distribution.dtype)[:, :row].reshape(x.shape)
+    kernel.fill(loader, values, distribution, box, key)
+    kernel.copy(loader, values, x)
 
 
 @cache

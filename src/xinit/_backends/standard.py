@@ -7,7 +7,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from xinit._backends.triangles import block_and_solve
 from xinit._kernels.array_ops import sample_tile
+from xinit._kernels.reflections import stewart
 from xinit._spec.arguments import Shape
 from xinit._spec.dtypes import DType
 from xinit._spec.shard import Box
@@ -39,6 +41,12 @@ class StandardBuilder(ABC):
     def keep_where(self, condition: Any, x: Any) -> Any:
         return self.xp.where(condition, x, self.xp.zeros((), dtype=x.dtype, device=self.device))
 
+    def orthonormalize(self, gaussians: Any) -> Any:
+        return stewart(self, gaussians, *block_and_solve(self, gaussians.shape[2]))
+
+    def by_columns(self, x: Any) -> Any:
+        return x
+
     def smallest(self, x: Any, rank: int) -> Any:
         return self.xp.sort(x, axis=1, stable=False)[:, rank : rank + 1, :]
 
@@ -47,6 +55,7 @@ class StandardWriter(StandardBuilder):
     """A `Writer` for any namespace that has mutable arrays and int64."""
 
     slices_are_views = False  # the standard lets them be copies
+    takes_index_arrays = False
     tile = 1 << 16
 
     def empty(self, shape: Shape, dtype: DType) -> Any:

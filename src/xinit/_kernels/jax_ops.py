@@ -18,7 +18,9 @@ class JaxOps:
         return np.uint32(value) if isinstance(value, int) else value
 
     def mulhilo(self, word: Any, factor: int) -> tuple[Any, Any]:
-        # lax.mulhi cannot be sharded.
+        # `lax.mulhi` is faster, but cannot be sharded, and older releases of JAX lack it.
+        if jax.device_count() == 1 and hasattr(lax, "mulhi"):
+            return lax.mulhi(word, np.uint32(factor)), jnp.multiply(word, np.uint32(factor))
         with jax.enable_x64(True):
             product = word.astype(np.uint64) * np.uint64(factor)
             return (product >> np.uint64(32)).astype(np.uint32), product.astype(np.uint32)
@@ -38,13 +40,18 @@ class JaxOps:
 
     def scale(self, integer: Any, step: Any) -> Any:
         # XLA would fuse the multiply with the next add, but not across a minimum.
-        return jnp.minimum(integer.astype(step.dtype) * step, np.finfo(step.dtype).max)
+        return _at_most(integer.astype(step.dtype) * step, np.finfo(step.dtype).max)
 
     def clamp(self, value: Any, low: Any, high: Any) -> Any:
-        return lax.clamp(low, value, high)
+        return _at_most(jnp.where(value > low, value, low), high)
 
 
 OPS = JaxOps()
+
+
+def _at_most(value: Any, limit: Any) -> Any:
+    """On a CPU this is one instruction, where `minimum` spends several on NaNs and signed zeros."""
+    return jnp.where(value < limit, value, limit)
 
 
 def sample(distribution: Distribution, box: Box, key: RawKey) -> Any:

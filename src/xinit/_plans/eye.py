@@ -33,6 +33,9 @@ class Eye(Plan):
 
     def write(self, writer: Writer, x: Any, box: Box, key: RawKey) -> None:
         writer.set_all(x, 0.0)
+        if writer.takes_index_arrays:
+            x[_diagonal(self.axes, box)] = self.gain
+            return
         for tile in self._tiles_on_diagonal(box, writer.tile):
             x[tile.index_in(box)] = self.build(writer, tile, key)
 
@@ -45,6 +48,21 @@ class Eye(Plan):
             inputs, outputs = _ranks(self.axes, part)
             if inputs.min() <= outputs.max() and outputs.min() <= inputs.max():
                 yield from self._tiles_on_diagonal(part, limit)
+
+
+@lru_cache(maxsize=256)
+def _diagonal(axes: Axes, box: Box) -> tuple[Any, ...]:
+    """Return the index of every element of `box` whose input and output numbers are equal."""
+    # Numbers repeat on the side that has groups, and only rise on the other.
+    sides = "io" if axes.roles[axes.grouped] == "i" else "oi"
+    repeating, rising = (_numbers(axes, side, box).ravel() for side in sides)
+    matched = np.flatnonzero(np.isin(repeating, rising))
+    index: list[Any] = [slice(None)] * len(box.shape)
+    for side, places in zip(sides, (matched, rising.searchsorted(repeating[matched])), strict=True):
+        coordinates = np.unravel_index(places, [box.shape[axis] for axis in axes.having(side)])
+        for axis, along in zip(axes.having(side), coordinates, strict=True):
+            index[axis] = along
+    return tuple(index)
 
 
 @lru_cache(maxsize=256)

@@ -1,9 +1,11 @@
-"""Haar-distributed orthogonal and unitary weights, written on the Array API."""
+"""Haar-distributed orthogonal and unitary weights, one for each layer."""
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from xinit._plans import Plan
 from xinit._plans.matrices import map_matrices
@@ -38,54 +40,9 @@ class Orthogonal(Plan):
 
         def orthogonalize(x: Any) -> Any:
             tall = outputs_first if x.shape[1] == x.shape[2] else x.shape[1] > x.shape[2]
-            return stewart(builder, x, self.gain) if tall else stewart(builder, x.mT, self.gain).mT
+            return builder.orthonormalize(x) if tall else builder.orthonormalize(x.mT).mT
 
-        x = map_matrices(
-            xp,
-            self.axes,
-            box,
-            self.coupled,
-            lambda cover: builder.draw(gaussian, cover, key),
-            orthogonalize,
-        )
-        return xp.astype(x, builder.native(self.dtype), copy=False)
-
-
-def stewart(builder: Builder, gaussians: Any, gain: float) -> Any:
-    """Turn a stack of tall Gaussian matrices into ones with orthogonal columns of norm `gain`.
-
-    In a QR factorization each Householder reflection comes from a fresh Gaussian vector, so the
-    factorization can be skipped (Stewart, 1980). Blocks of reflections act as matrix products.
-    """
-    xp, (_, rows, columns) = builder.xp, gaussians.shape
-    like = {"dtype": gaussians.dtype, "device": builder.device}
-    is_complex = xp.isdtype(gaussians.dtype, "complex floating")
-
-    def adjoint(x: Any) -> Any:
-        return xp.conj(x).mT if is_complex else x.mT
-
-    q: Any = None  # the product of the later reflections, which touch only a bottom right corner
-    block = 64 if columns < 768 else 128  # wider blocks have faster products, and dearer inverses
-    for start in reversed(range(0, columns, block)):
-        width = min(block, columns - start)
-        eye = xp.eye(width, **like)
-        head = xp.tril(gaussians[:, start : start + width, start : start + width])
-        tail = (
-            gaussians[:, start + width :, start : start + width] if start + width < rows else head[:, :0, :]
-        )
-        tail_gram = adjoint(tail) @ tail
-        pivots = xp.linalg.diagonal(head)
-        phases = eye * (pivots / xp.abs(pivots))[:, None, :]
-        head = head + phases * xp.sqrt(xp.abs(eye * (adjoint(head) @ head + tail_gram)))
-        vectors = xp.concat([head, tail], axis=1)
-
-        # The block's reflections multiply to I - V inv(S) V*, for this upper triangle S of V*V.
-        gram = adjoint(head) @ head + tail_gram
-        inverse = xp.linalg.inv(xp.triu(gram) - eye * gram / 2)
-        overlaps = [adjoint(head) @ -phases] + ([] if q is None else [adjoint(tail) @ q])
-        product = vectors @ (-inverse @ xp.concat(overlaps, axis=2))
-        product = builder.add_at(product, (slice(None), slice(width), slice(width)), -phases)
-        if q is not None:
-            product = builder.add_at(product, (slice(None), slice(width, None), slice(width, None)), q)
-        q = product
-    return q if gain == 1 else q * gain
+        draw = partial(builder.draw, gaussian, key=key)
+        with np.errstate(under="ignore"):  # an entry close to zero may round to it
+            x = map_matrices(xp, self.axes, box, self.coupled, draw, orthogonalize)
+            return xp.astype(x if self.gain == 1 else x * self.gain, builder.native(self.dtype), copy=False)

@@ -36,6 +36,12 @@ class Builder(Protocol):
     def keep_where(self, condition: Any, x: Any) -> Any:
         """Return `x` where `condition` holds, and zero elsewhere."""
 
+    def orthonormalize(self, gaussians: Any) -> Any:
+        """Turn a stack of tall Gaussian matrices into ones with orthonormal columns (docs/stream.md)."""
+
+    def by_columns(self, x: Any) -> Any:
+        """Return a stack of matrices, stored so that work along its columns is fast."""
+
     def smallest(self, x: Any, rank: int) -> Any:
         """Return the element of this rank in each column of a stack of matrices."""
 
@@ -44,6 +50,7 @@ class Writer(Builder, Protocol):
     """Also changes arrays in place."""
 
     tile: int  # elements in each temporary
+    takes_index_arrays: bool  # whether `x[index] = value` works with NumPy arrays in the index
 
     def sample(self, x: Any, distribution: Distribution, box: Box, key: RawKey) -> None:
         """Store the draws of `box` in `x`."""

@@ -49,10 +49,11 @@ class DType(NamedTuple):
         """Round to this format: to nearest even, or with `math.floor` or `math.ceil`."""
         if not math.isfinite(value):
             return value
-        spacing = max(2.0 ** (math.frexp(value)[1] - self.precision), 5e-324)
+        # The spacing is kept as its exponent, since a process may flush the number itself to zero.
+        exponent = math.frexp(value)[1] - self.precision
         if self.name == "float16" or abs(value) < self.tiny:
-            spacing = max(spacing, self.tiny)
-        return rounding(value / spacing) * spacing
+            exponent = max(exponent, math.frexp(self.tiny)[1] - 1)
+        return math.ldexp(rounding(math.ldexp(value, -exponent)), exponent)
 
     def require_room(self, magnitude: float) -> None:
         """Raise unless values up to `magnitude` fit."""

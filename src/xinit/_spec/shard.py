@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,9 +130,8 @@ class Box(NamedTuple):
             if not spread:
                 break
             tile[axis] = (tile[axis] + 1) // 2
-        ranges = [
-            [(at + k, min(step, n - k)) for k in range(0, n, step)]
-            for at, n, step in zip(self.offset, self.shape, tile, strict=True)
-        ]
-        for corner in itertools.product(*ranges):
-            yield Box(self.whole, tuple(at for at, _ in corner), tuple(n for _, n in corner))
+        starts = (range(at, at + n, step) for at, n, step in zip(self.offset, self.shape, tile, strict=True))
+        lengths = (
+            [min(step, n - k) for k in range(0, n, step)] for n, step in zip(self.shape, tile, strict=True)
+        )
+        return map(partial(Box, self.whole), itertools.product(*starts), itertools.product(*lengths))

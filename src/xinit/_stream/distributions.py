@@ -46,7 +46,9 @@ def uniform(dtype: DType, low: float, high: float) -> Distribution:
     dtype.require_room(max(abs(low), abs(high)))
     if low == high:
         return _point(dtype, low)
-    span, bounds = high / 2 - low / 2, (low, math.nextafter(high, low))
+    # Just below zero lies a subnormal, which reads as zero after `torch.set_flush_denormal(True)`.
+    last = math.nextafter(high, low) if high else -dtype.tiny
+    span, bounds = high / 2 - low / 2, (low, last)
     return _fit(dtype, None, low / 2 + high / 2, span, bounds, span / math.sqrt(3))
 
 

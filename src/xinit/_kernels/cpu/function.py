@@ -1,6 +1,6 @@
 """Writes an LLVM function with Python's operators and `with` blocks. Addresses are plain integers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -105,8 +105,15 @@ class Function:
         memcpy = self.builder.module.declare_intrinsic("llvm.memcpy", [*(p.type for p in pointers), INT64])
         self.builder.call(memcpy, [*pointers, size.code, ir.IntType(1)(0)])
 
+    def prefetch(self, address: Symbol) -> None:
+        """Start to fetch memory that will be written. Any address is harmless."""
+        pointer, flags = self.pointer(address, ir.IntType(8)), [ir.IntType(32)(flag) for flag in (1, 3, 1)]
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, *(flag.type for flag in flags)])
+        function = self.builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], signature)
+        self.builder.call(function, [pointer, *flags])
+
     @contextmanager
-    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Symbol]:
+    def loop(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Symbol]:
         """Repeat what the block writes for each number in `range(start, stop, step)`."""
         builder = self.builder
         before = builder.block
@@ -121,7 +128,30 @@ class Function:
         counter.code.add_incoming((counter + step).code, builder.block)
         builder.branch(test)
         builder.position_at_end(after)
-        _hoist(body, before, varying={counter.code})
+        _hoist(body, before, varying=set(test.instructions))
+
+    def total(self, start: Symbol, stop: Symbol, zero: Symbol, term: Callable[[Symbol], Symbol]) -> Symbol:
+        """Add up the floats `term(n)` for each `n` in `range(start, stop)`, in that order."""
+        builder = self.builder
+        before = builder.block
+        with self.loop(start, stop) as counter:
+            with builder.goto_block(counter.code.parent):
+                builder.position_before(counter.code)
+                total = Symbol(zero.emitter, builder.phi(zero.code.type), zero.kind)
+            total.code.add_incoming(zero.code, before)
+            total.code.add_incoming((total + term(counter)).code, builder.block)
+        return total
+
+    def locate(self, number: Symbol, ndim: Symbol) -> tuple[Symbol, Symbol]:
+        """Return two offsets for an item in a grid. The unread arguments are each axis's size and strides."""
+        rest, *offsets = self.variable(number), self.variable(0), self.variable(0)
+        with self.loop(0, ndim) as axis:
+            size, *strides = (self.load(self.unread + (axis * 3 + n) * 8) for n in range(3))
+            quotient, place = self.divmod(self.load(rest), size)
+            self.write(rest, quotient.code)
+            for offset, stride in zip(offsets, strides, strict=True):
+                self.write(offset, (self.load(offset) + place * stride).code)
+        return self.load(offsets[0]), self.load(offsets[1])
 
 
 def _hoist(body: Any, before: Any, varying: set[Any]) -> None:

@@ -1,5 +1,7 @@
-"""Fills host memory with any box of a weight, by calling the compiled kernels."""
+"""Calls the compiled kernels on NumPy arrays."""
 
+import math
+import operator
 import struct
 from functools import lru_cache
 from typing import Any
@@ -8,37 +10,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xinit._kernels.cpu.loader import Loader
+from xinit._spec.arguments import Shape
 from xinit._spec.shard import Box
 from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
 
-_pack = struct.Struct("8q").pack
+SHORT_RUN = 125  # elements: two such runs fit in the widest batch
+PANEL_BYTES = 128
+_pack_fill = struct.Struct("9q").pack
 
 
-def fill(
-    loader: Loader, memory: NDArray[Any], distribution: Distribution, box: Box, key: RawKey, padding: int = 0
-) -> None:
-    """Fill C-contiguous `memory`, which has `padding` unused elements at the end of its last axis."""
-    dtype, table = distribution.dtype, distribution.table
-    reals = distribution.reals
-    arguments = _pack(
-        id(memory),
-        id(reals),
-        id(reals if table is None else table),
-        *key.words,
-        *key.stream,
-        distribution.shift,
-    )
-    loader.kernel("fill", dtype.part, table is not None)(arguments + _walk(box, padding, dtype.is_complex))
+def _pack(*numbers: int) -> bytes:
+    return struct.pack(f"{len(numbers)}q", *numbers)
+
+
+def fill(loader: Loader, x: NDArray[Any], distribution: Distribution, box: Box, key: RawKey) -> None:
+    """Store the draws of `box` in `x`, whose last axis must be consecutive in memory."""
+    dtype, reals, table = distribution.dtype, distribution.reals, distribution.table
+    steps, is_short, walk = _walk(box.whole, box.shape, x.strides, x.itemsize, dtype.is_complex)
+    start = sum(map(operator.mul, box.offset, steps)) if any(box.offset) else 0
+    arrays = id(x), id(reals), id(reals if table is None else table)
+    arguments = _pack_fill(*arrays, *key.words, *key.stream, distribution.shift, start)
+    if is_short:
+        loader.kernel("fill_short", dtype.part, table is not None, SHORT_RUN)(arguments + walk)
+    else:
+        loader.kernel("fill", dtype.part, table is not None)(arguments + walk)
 
 
 @lru_cache(maxsize=4096)
-def _walk(box: Box, padding: int, is_complex: bool) -> bytes:
-    """Return the first index, the run length, the runs, their axes, and each axis's (size, step, stride)."""
-    memory = Box.of((*box.shape[:-1], box.shape[-1] + padding) if padding else box.shape)
+def _walk(
+    whole: Shape, shape: Shape, strides: Shape, itemsize: int, is_complex: bool
+) -> tuple[Shape, bool, bytes]:
+    """Return the index step of each axis, whether the box is many short runs, and the packed runs."""
+    box = Box(whole, (0,) * len(shape), shape)
     if is_complex:
-        box, memory = box.as_real(), memory.as_real()
-    *outer, (length, _, _) = box.merged_axes(memory.steps)
-    return np.array(
-        [box.start, length, box.size // length, len(outer), *sum(reversed(outer), ())], np.int64
-    ).tobytes()
+        box, strides = box.as_real(), (*strides, itemsize // 2)
+    *outer, (length, _, _) = box.merged_axes(strides)
+    runs = box.size // length
+    return (
+        box.steps,
+        length <= SHORT_RUN and runs > 256,
+        _pack(length, runs, len(outer), *sum(reversed(outer), ())),
+    )
+
+
+def copy(loader: Loader, source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Do `target[...] = source`, several times faster where that transposes."""
+    is_plain = source.dtype == target.dtype and source.itemsize <= 8
+    if is_plain and (job := _transposition(source.shape, source.strides, target.strides, source.itemsize)):
+        patch, arguments = job
+        loader.kernel("transpose", source.itemsize, *patch)(_pack(id(source), id(target)) + arguments)
+    else:
+        target[...] = source
+
+
+@lru_cache(maxsize=4096)
+def _transposition(shape: Shape, source: Shape, target: Shape, itemsize: int) -> tuple[Shape, bytes] | None:
+    """Return the kernel's patch and arguments, unless the strides do not describe a transposition."""
+    axes: list[Shape] = []  # each is (size, source stride, target stride), from the last to the first
+    for size, *strides in reversed(list(zip(shape, source, target, strict=True))):
+        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
+            axes[-1] = (size * axes[-1][0], *axes[-1][1:])
+        elif size > 1:
+            axes.append((size, *strides))
+    down = next((axis for axis in axes[1:] if axis[2] == itemsize), None)
+    if down is None or axes[0][1] != itemsize:
+        return None
+    (columns, _, target_stride), *outer = (axis for axis in axes if axis is not down)
+    rows, source_stride, _ = down
+    patch = max(n for n in (2, 4, 16) if n <= rows), max(n for n in (2, 4) if n <= columns)
+    count = math.prod(size for size, _, _ in outer)
+    return patch, _pack(rows, source_stride, columns, target_stride, count, len(outer), *sum(outer, ()))
+
+
+def reflect(loader: Loader, gaussians: NDArray[Any]) -> NDArray[Any]:
+    """Turn a stack of tall, real Gaussian matrices into ones with orthonormal columns."""
+    (count, rows, columns), dtype = gaussians.shape, gaussians.dtype
+    lanes = PANEL_BYTES // dtype.itemsize
+    out = np.empty((count, rows, math.ceil(columns / lanes) * lanes), dtype)
+    vectors, factors = np.zeros((columns + 1, rows), dtype), np.empty(columns, dtype)
+    panel = np.empty((rows + 1, lanes), dtype)  # with room to align it
+    arrays = map(id, (gaussians, out, vectors, factors, panel))
+    kernel = loader.kernel("reflect", "float32" if dtype.itemsize == 4 else "float64", lanes)
+    kernel(_pack(*arrays, count, rows, columns, *gaussians.strides, out.strides[1]))
+    return out[..., :columns]

@@ -1,5 +1,6 @@
 """Compiles each kernel once in a process, when it is first worth the wait."""
 
+import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -34,7 +35,7 @@ class Loader:
         return self._patience <= 0
 
     def kernel(self, *variant: Any) -> Callable[..., None]:
-        """Return the kernel that a function in `programs` writes, given its name and arguments."""
+        """Return the kernel of a module in `programs`, given its name and arguments."""
         if variant not in self._kernels:
             threads.run_whole(partial(self._compile, variant))
         return self._kernels[variant]
@@ -42,9 +43,10 @@ class Loader:
     def _compile(self, variant: tuple[Any, ...]) -> None:
         with _COMPILING:
             if variant not in self._kernels:
-                from xinit._kernels.cpu import compiler, programs
+                from xinit._kernels.cpu import compiler
 
                 name, *arguments = variant
+                program = importlib.import_module(f"{__package__}.programs.{name}")
                 processor = compiler.Processor.host(self._blocks)
-                function = getattr(programs, name)(processor.blocks, *arguments)
+                function = program.write(processor.blocks, *arguments)
                 self._kernels[variant] = processor.compile(function)

@@ -16,9 +16,16 @@ INT32 = ir.IntType(32)
 TYPES = {"word": INT32, "int32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
 
 
+def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    """Return these lanes of two LLVM vectors laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+
 class VectorOps:
     def __init__(self, builder: Any, lanes: int) -> None:
         self.builder, self.lanes = builder, lanes
+        # Which block of a batch each lane computes, so that `interleave` stays within fours.
+        self.lane_blocks = [lane // 4 + lane % 4 * lanes // 4 for lane in range(lanes)]
 
     def type(self, kind: str) -> Any:
         return ir.VectorType(TYPES[kind], self.lanes)
@@ -31,12 +38,20 @@ class VectorOps:
         if scalar.type == INT64:
             scalar = self.builder.trunc(scalar, INT32)
         vector = self.builder.insert_element(self.type(kind)(ir.Undefined), scalar, INT32(0))
-        return Symbol(self, self._pick(vector, vector, [0] * self.lanes).code, kind)
+        return Symbol(self, shuffle(self.builder, vector, vector, [0] * self.lanes), kind)
 
     def binary(self, operator: str, left: Symbol, right: Any) -> Symbol:
         prefix = "f" if left.kind.startswith("float") else ""
         instruction = getattr(self.builder, prefix + INSTRUCTIONS[operator])
         return Symbol(self, instruction(left.code, self.splat(right, left.kind).code), left.kind)
+
+    def call(self, intrinsic: str, *values: Symbol) -> Symbol:
+        """Apply one of LLVM's float functions, such as `sqrt`."""
+        kind = values[0].kind
+        signature = ir.FunctionType(self.type(kind), [self.type(kind)] * len(values))
+        name = f"llvm.{intrinsic}.v{self.lanes}{TYPES[kind].intrinsic_name}"
+        function = self.builder.module.declare_intrinsic(name, fnty=signature)
+        return Symbol(self, self.builder.call(function, [value.code for value in values]), kind)
 
     def bitcast(self, value: Symbol, kind: str) -> Symbol:
         return self._convert("bitcast", value, kind)
@@ -54,6 +69,10 @@ class VectorOps:
         halves = builder.and_(pairs, wide(WORD_MASK)), builder.lshr(pairs, wide(32))
         even, odd = (builder.bitcast(builder.mul(half, wide(factor)), word.code.type) for half in halves)
         return self._mix(even, (1, 3), odd, (1, 3)), word * factor
+
+    def swapped(self, word: Symbol) -> Symbol:
+        """Put the second word of a counter in the order of the high words that it meets."""
+        return self._mix(word.code, (0, 2), word.code, (1, 3))
 
     def signed(self, word: Symbol) -> Symbol:
         return word
@@ -82,11 +101,6 @@ class VectorOps:
             code = self.builder.select(compare(inside, code, limit.code), code, limit.code)
         return Symbol(self, code, value.kind)
 
-    def lane_blocks(self) -> Symbol:
-        """Return which block of a batch each lane computes, so that `interleave` stays within fours."""
-        blocks = [lane // 4 + lane % 4 * self.lanes // 4 for lane in range(self.lanes)]
-        return Symbol(self, self.type("word")(blocks), "word")
-
     def interleave(self, words: Sequence[Symbol]) -> list[Symbol]:
         """Reorder Philox's four words into element order. The second and fourth have swapped lanes."""
         w0, w1, w2, w3 = (word.code for word in words)
@@ -107,5 +121,4 @@ class VectorOps:
         )
 
     def _pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Symbol:
-        indices = ir.VectorType(INT32, len(lanes))(list(lanes))
-        return Symbol(self, self.builder.shuffle_vector(first, second, indices), "int32")
+        return Symbol(self, shuffle(self.builder, first, second, lanes), "int32")
