@@ -27,7 +27,7 @@ def assert_orthogonal(matrix, gain=1.0):
     np.testing.assert_allclose(gram, np.eye(len(gram)), atol=tolerance)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (140, 140), (300, 70), (130, 257), (530, 70)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (140, 140), (300, 70), (130, 257), (790, 70)])
 def test_orthogonal_on_every_library(library, shape):
     x = library(xinit.orthogonal, shape, 1.5)
     assert_orthogonal(x, 1.5)
@@ -42,7 +42,7 @@ def test_orthogonal_in_every_dtype(library):
         np.testing.assert_allclose(x.astype(expected.dtype), expected, atol=TOLERANCE.get(dtype, 1e-5))
 
 
-@pytest.mark.parametrize("size", [512, 1100])
+@pytest.mark.parametrize("size", [768, 1100])
 @pytest.mark.parametrize("library", ["numpy", "jit", "torch-portable"])
 def test_a_large_orthogonal_matrix_stays_within_the_tolerance(library, size):
     x = LIBRARIES[library](xinit.orthogonal, (size, size))
@@ -61,7 +61,7 @@ def test_orthogonal_needs_no_linalg_extension(xp, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("size", [300, 600])
+@pytest.mark.parametrize("size", [300, 800])
 def test_numpys_strictest_error_state(size, dtype):
     for form in xinit.orthogonal, xinit.delta_orthogonal, xinit.identity, xinit.normal:
         with np.errstate(all="raise"):

@@ -16,7 +16,7 @@ from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
 
 THREAD_TILE = 1 << 19  # elements: worth a hand-over to another thread, yet quick to interrupt
-SMALL_COLUMN = 2048  # bytes: for longer columns, matrix products overtake single reflections
+SMALL_COLUMN = 3072  # bytes: for longer columns, threaded matrix products overtake the kernel
 
 
 class HostWriter(StandardWriter):
@@ -45,12 +45,14 @@ class HostWriter(StandardWriter):
         return _numpy_dtype(dtype.name)
 
     def set_all(self, x: Any, value: complex) -> None:
-        if x.itemsize == 2:  # NumPy fills with a bfloat16 one element at a time
+        if value == 0 and x.flags.forc:  # bytes are set by `memset`, which need not read the memory first
+            x, value = x.ravel("K").view(np.uint8), 0
+        elif x.itemsize == 2:  # NumPy fills with a bfloat16 one element at a time
             x, value = x.view(np.uint16), np.array(value, x.dtype).view(np.uint16).item()
-        if x.size <= 4 * THREAD_TILE:
+        if x.nbytes <= 16 * THREAD_TILE:
             return x.fill(value)  # type: ignore[no-any-return]
         box = Box.of(x.shape)
-        tiles = box.tiles(2 * THREAD_TILE, [abs(stride) for stride in x.strides])
+        tiles = box.tiles(8 * THREAD_TILE // x.itemsize, [abs(stride) for stride in x.strides])
         self.for_each(tiles, lambda tile: x[tile.index_in(box)].fill(value))
 
     def orthonormalize(self, gaussians: Any) -> Any:

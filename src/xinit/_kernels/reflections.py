@@ -25,7 +25,10 @@ def stewart(builder: Builder, gaussians: Any, block: int, solve: Solve) -> Any:
         width = min(block, columns - start)
         eye = xp.eye(width, dtype=gaussians.dtype, device=builder.device)
         corner = (slice(None), slice(width), slice(width))
-        vectors = xp.tril(gaussians[:, start:, start : start + width])
+        panel = gaussians[:, start:, start : start + width]
+        vectors = xp.tril(panel[corner])
+        if panel.shape[1] > width:
+            vectors = xp.concat([vectors, panel[:, width:, :]], axis=1)
         gram = adjoint(vectors) @ vectors
         pivots, squares = (xp.sum(eye * x, axis=1, keepdims=True) for x in (vectors[corner], gram))
         phases = pivots / xp.abs(pivots)
