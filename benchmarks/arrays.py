@@ -12,7 +12,7 @@ import xinit
 import xinit.jax
 import xinit.torch
 from benchmarks import peers
-from benchmarks.timing import compare
+from benchmarks.timing import compare, wall_clock, with_ratios
 
 LARGE = (4096, 4096)
 PAIR = ("xavier_uniform", "xavier_normal")
@@ -34,8 +34,11 @@ def headline():
 
 def initializers():
     """Every initializer, in place, float32, in ns per element."""
-    shapes = {"orthogonal": [(2048, 2048), (4096, 1024), (320, 320)], "delta_orthogonal": [(3, 3, 512, 512)]}
-    shapes["sparse"] = [LARGE, (320, 320)]
+    shapes = {
+        "orthogonal": [(2048, 2048), (4096, 1024), (320, 320), (64, 64)],
+        "delta_orthogonal": [(3, 3, 512, 512)],
+    }
+    shapes["sparse"] = [LARGE, (320, 320), (100_000, 64)]
     for name in peers.NAMESAKES:
         for shape in shapes.get(name, [LARGE]):
             yield in_place(name, np.zeros(shape, np.float32))
@@ -72,6 +75,9 @@ def formats():
             yield in_place(name, np.zeros(shape, dtype, order="F"), f"{label(shape)} {dtype} transposed")
         for shape in (128, 96, 3, 3), (1024, 1024, 3, 3), (1024, 3, 16, 16):
             yield in_place(name, channels_last(shape), f"{label(shape)} channels-last")
+        yield in_place(
+            name, np.zeros((3, 3, 512, 512), np.float32).transpose(3, 2, 0, 1), "512×512×3×3 as hwio"
+        )
 
 
 def fresh_shapes():
@@ -145,18 +151,37 @@ def small_calls():
 def in_jax():
     """`xinit.jax` beside `jax.nn.initializers`, float32, in ns per element."""
     cases = [
-        (name, shape) for shape in [(64, 64), LARGE] for name in ("glorot_uniform", "he_normal", "normal")
+        (name, shape)
+        for shape in [(64, 64), (768, 3072), LARGE]
+        for name in ("glorot_uniform", "he_normal", "normal")
     ]
-    for jit in False, True:
+    for mode in "eager", "jit", "jit, donated":
         for name, shape in [*cases, ("orthogonal", (2048, 2048))]:
             ours, theirs = getattr(xinit.jax, name)(), getattr(jax.nn.initializers, name)()
-            run = partial(peers.with_jax, shape=shape, dtype=np.float32, jit=jit)
+            run = partial(
+                peers.with_jax, shape=shape, dtype=np.float32, jit=mode != "eager", donate="donated" in mode
+            )
             contenders = {
                 "xinit": run(ours),
                 "JAX": run(theirs),
                 "JAX philox": run(theirs, impl="philox4x32"),
             }
-            yield compare(f"{name} {label(shape)} {'jit' if jit else 'eager'}", math.prod(shape), contenders)
+            yield compare(f"{name} {label(shape)} {mode}", math.prod(shape), contenders)
+
+
+def first_jit_calls():
+    """The first call of `orthogonal` under jit, compilation included, in seconds."""
+
+    def first_call(initializer, shape, layers):
+        function = jax.jit(lambda key: [initializer(each, shape) for each in jax.random.split(key, layers)])
+        return wall_clock(lambda: jax.block_until_ready(function(jax.random.key(0))), 1)
+
+    contenders = {"xinit": xinit.jax.orthogonal(), "JAX": jax.nn.initializers.orthogonal()}
+    for initializer in contenders.values():
+        first_call(initializer, (3, 3), 1)  # JAX's own start-up
+    for shape, layers in ((128, 128), 1), ((2048, 2048), 1), ((128, 128), 100):
+        times = {name: first_call(initializer, shape, layers) for name, initializer in contenders.items()}
+        yield with_ratios({"case": f"{layers} of {label(shape)}", **times})
 
 
 def rngs():

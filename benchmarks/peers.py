@@ -100,12 +100,14 @@ def with_torch(name, x):
     return function and partial(function, as_tensor(x))
 
 
-def with_jax(function, shape, dtype, impl=None, jit=True):
-    """Under jit, the previous result is donated, so that JAX too reuses its memory."""
+def with_jax(function, shape, dtype, impl=None, jit=True, donate=True):
+    """Under jit, donating the previous result lets JAX too reuse its memory."""
     if function is None:
         return None
     key, x64 = jax.random.key(0, impl=impl), np.dtype(dtype).itemsize == 8
-    compiled = jax.jit(lambda key, _: function(key, shape, dtype), donate_argnums=1, keep_unused=True)
+    compiled = jax.jit(
+        lambda key, _: function(key, shape, dtype), donate_argnums=(1,) if donate else (), keep_unused=donate
+    )
     with jax.enable_x64(x64):
         state = [jax.numpy.zeros(shape, dtype)]
 

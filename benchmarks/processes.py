@@ -51,10 +51,15 @@ def resources():
             "unit": "ms",
         }
 
-    for call in "uniform(1 << 21)", "normal(1 << 21)", "normal(1 << 21, dtype='float16')":
+    for call in (
+        "uniform(1 << 21)",
+        "normal(1 << 21)",
+        "normal(1 << 21, dtype='float16')",
+        "orthogonal((64, 64))",
+    ):
         source = f"import timeit, xinit; print(timeit.timeit(lambda: xinit.{call}, number=1))"
         seconds = statistics.median(float(run(source)) for _ in range(5))
-        yield {"case": f"first large fill: {call}", "value": seconds * 1e3, "unit": "ms"}
+        yield {"case": f"first call: {call}", "value": seconds * 1e3, "unit": "ms"}
 
     for order in "CF":
         for rows, mib in [(1024, 16), (65536, 1024)]:

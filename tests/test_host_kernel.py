@@ -90,11 +90,11 @@ def assembly(processor, function):
 
 
 def test_a_narrower_batch_leaves_out_the_widest_registers():
-    assert "zmm" not in assembly(compiler.Processor.host(32), fill.write(32, "float32", False))
+    assert "zmm" not in assembly(compiler.Processor.host(32), fill.write(32, "float32", False, 64))
 
 
 PROGRAMS = [
-    *((fill, dtype, has_table) for dtype in REAL for has_table in (False, True)),
+    *((fill, dtype, has_table, 64) for dtype in REAL for has_table in (False, True)),
     (fill_short, "float32", True, kernel.SHORT_RUN),
     (reflect, "float32", 32),
     (transpose, 4, 16, 4),

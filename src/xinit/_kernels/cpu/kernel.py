@@ -15,6 +15,8 @@ from xinit._spec.shard import Box
 from xinit._stream.distributions import Distribution
 from xinit._stream.sampler import RawKey
 
+Variant = tuple[str, int]  # a program, and its last argument
+
 SHORT_RUN = 125  # elements: two such runs fit in the widest batch
 PANEL_BYTES = 128
 _pack_fill = struct.Struct("9q").pack
@@ -27,21 +29,18 @@ def _pack(*numbers: int) -> bytes:
 def fill(loader: Loader, x: NDArray[Any], distribution: Distribution, box: Box, key: RawKey) -> None:
     """Store the draws of `box` in `x`, whose last axis must be consecutive in memory."""
     dtype, reals, table = distribution.dtype, distribution.reals, distribution.table
-    steps, is_short, walk = _walk(box.whole, box.shape, x.strides, x.itemsize, dtype.is_complex)
+    steps, (program, option), walk = _walk(box.whole, box.shape, x.strides, x.itemsize, dtype.is_complex)
     start = sum(map(operator.mul, box.offset, steps)) if any(box.offset) else 0
     arrays = id(x), id(reals), id(reals if table is None else table)
     arguments = _pack_fill(*arrays, *key.words, *key.stream, distribution.shift, start)
-    if is_short:
-        loader.kernel("fill_short", dtype.part, table is not None, SHORT_RUN)(arguments + walk)
-    else:
-        loader.kernel("fill", dtype.part, table is not None)(arguments + walk)
+    loader.kernel(program, dtype.part, table is not None, option)(arguments + walk)
 
 
 @lru_cache(maxsize=4096)
 def _walk(
     whole: Shape, shape: Shape, strides: Shape, itemsize: int, is_complex: bool
-) -> tuple[Shape, bool, bytes]:
-    """Return the index step of each axis, whether the box is many short runs, and the packed runs."""
+) -> tuple[Shape, Variant, bytes]:
+    """Return the index step of each axis, the kernel that suits the runs of indices, and those runs."""
     box = Box(whole, (0,) * len(shape), shape)
     if is_complex:
         box, strides = box.as_real(), (*strides, itemsize // 2)
@@ -49,9 +48,17 @@ def _walk(
     runs = box.size // length
     return (
         box.steps,
-        length <= SHORT_RUN and runs > 256,
+        _variant(length, runs),
         _pack(length, runs, len(outer), *sum(reversed(outer), ())),
     )
+
+
+def _variant(length: int, runs: int) -> Variant:
+    """Choose the kernel that wastes the least of each batch. A few runs are not worth compiling another."""
+    if runs > 256 and length <= SHORT_RUN:
+        return "fill_short", SHORT_RUN
+    leaves_half_a_batch = length < 1024 and 0 < length % 256 <= 128
+    return "fill", 32 if runs > 256 and leaves_half_a_batch else 64
 
 
 def copy(loader: Loader, source: NDArray[Any], target: NDArray[Any]) -> None:

@@ -8,7 +8,8 @@ from xinit._spec.dtypes import DTYPES
 EPOCH_BITS = 34  # indices that agree above this bit share the second word of Philox's counter
 
 
-def write(blocks: int, dtype: str, has_table: bool) -> Function:
+def write(blocks: int, dtype: str, has_table: bool, most_blocks: int) -> Function:
+    blocks = min(blocks, most_blocks)
     f, size, itemsize = Function(), 4 * blocks, DTYPES[dtype].itemsize
     [out] = f.take_arrays(1)
     batch = Batch(f, blocks, DTYPES[dtype], has_table)
