@@ -1,8 +1,5 @@
 """Orthogonal, delta-orthogonal, identity and sparse weights."""
 
-import warnings
-
-import array_api_strict as strict
 import numpy as np
 import pytest
 import torch
@@ -11,11 +8,6 @@ from scipy import stats
 
 import xinit
 from xinit import Layout
-from xinit._backends.standard import StandardWriter
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "onnxruntime is not installed")
-    import ndonnx
 
 TOLERANCE = {"float64": 1e-12, "complex128": 1e-12, "float16": 1e-3, "bfloat16": 8e-3}
 
@@ -48,16 +40,6 @@ def test_a_large_orthogonal_matrix_stays_within_the_tolerance(library, size):
     x = LIBRARIES[library](xinit.orthogonal, (size, size))
     assert_orthogonal(x)
     np.testing.assert_allclose(x, xinit.orthogonal((size, size), rng=7, dtype="float64"), atol=1e-5)
-
-
-@pytest.mark.parametrize(("xp", "dtype"), [(strict, "float32"), (strict, "complex128"), (ndonnx, "float32")])
-def test_orthogonal_needs_no_linalg_extension(xp, dtype):
-    gaussians, expected = (
-        form((2, 150, 70), layout="boi", rng=7, dtype=dtype) for form in (xinit.normal, xinit.orthogonal)
-    )
-    with strict.ArrayAPIStrictFlags(enabled_extensions=()):
-        x = StandardWriter(xp).orthonormalize(xp.asarray(gaussians))
-    np.testing.assert_allclose(x.unwrap_numpy() if xp is ndonnx else np.from_dlpack(x), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -59,4 +59,5 @@ def _jax_block(columns: int) -> int:
     if jax.default_backend() != "cpu":
         return ACCELERATOR_BLOCK
     # Each further block saves arithmetic and takes longer to compile.
-    return math.ceil(columns / min(4, math.ceil(columns / 768)))
+    blocks = 1 if columns < 1000 else 2 if columns < 4000 else 4
+    return math.ceil(columns / blocks)
