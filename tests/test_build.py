@@ -97,6 +97,7 @@ CONSTRUCTORS = {
     "state dict": holding(lambda layer: layer.load_state_dict({"weight": torch.eye(240, 300)}, strict=False)),
     "drop-in": holding(lambda layer: xinit.torch.kaiming_normal_(layer.weight)),
     "core function": setting(lambda x: xinit.sparse(x, 0.5)),
+    "global generator": setting(lambda x: x.normal_(generator=torch.default_generator)),
     "own seed": setting(lambda x: xinit.normal(x, rng=5)),
     "own generator": setting(lambda x: torch.randn(240, 300, generator=torch.Generator().manual_seed(1))),
     "init_module": holding(xinit.torch.init_module),

@@ -10,14 +10,14 @@ from typing import Any
 from xinit._backends import backend_of
 from xinit._spec.dtypes import is_floating
 
-_WRAPPERS = ("_orig_mod", "_checkpoint_wrapped_module")
+WRAPPERS = ("_orig_mod", "_checkpoint_wrapped_module")
 _DDP_PREFIX = "module."
 
 Path = tuple[Any, ...]
 
 
 def without_wrappers(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+    return ".".join(part for part in name.split(".") if part not in WRAPPERS)
 
 
 def map_leaves(tree: Any, function: Callable[[str, Any], Any]) -> Any:

@@ -1,6 +1,6 @@
 """Private and unstable parts of PyTorch."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn.init import _calculate_correct_fan, _calculate_fan_in_and_fan_out
@@ -28,6 +28,11 @@ def is_plain_memory(x: Any) -> bool:
 
 def has_own_dispatch(kind: Any) -> bool:
     return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def is_default_generator(generator: Any) -> bool:
+    """The dispatcher wraps a generator in a new Python object, so `is` cannot tell."""
+    return bool(generator._cdata == torch.default_generator._cdata)
 
 
 def is_fake(x: Any) -> bool:
@@ -98,15 +103,15 @@ def shallow_copy(
 
 
 def own_layers(layer: Any) -> dict[str, Any]:
-    return dict(layer._modules)
+    return cast("dict[str, Any]", layer._modules)
 
 
 def own_parameters(layer: Any) -> dict[str, Any]:
-    return dict(layer._parameters)
+    return cast("dict[str, Any]", layer._parameters)
 
 
 def own_buffers(layer: Any) -> dict[str, Any]:
-    return dict(layer._buffers)
+    return cast("dict[str, Any]", layer._buffers)
 
 
 def current_cuda_stream(index: int) -> int:

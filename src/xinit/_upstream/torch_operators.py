@@ -11,10 +11,12 @@ class Operator:
         schema = op._schema
         self.op = op
         self.name: str = op.overloadpacket.__name__
+        self.kind = self.name.removeprefix("new_").removesuffix("_like")  # "ones" for `ones_like`
         self.is_pytorchs: bool = op.namespace == "aten"
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
         self.is_elementwise = torch.Tag.pointwise in op.tags or self.name in ("tril", "triu")
-        self.is_view: bool = op.is_view or torch.Tag.inplace_view in op.tags or self.name == "set_"
+        # `lift_fresh` is formally a view, but it is how `torch.tensor` announces a new tensor.
+        self.is_view: bool = (op.is_view and self.name != "lift_fresh") or torch.Tag.inplace_view in op.tags
         # Under inference mode, `to` and `reshape` arrive whole, and may or may not copy.
         self.may_copy: bool = op.is_view and op.has_kernel_for_dispatch_key(
             torch._C.DispatchKey.CompositeImplicitAutograd

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from xinit._models.rules import Rule, Rules
 from xinit._rng.key import Rng
 from xinit.torch._construct import construct
-from xinit.torch._materialize import fill_recorded
+from xinit.torch._materialize import fill_recorded, plan_recorded
 from xinit.torch._memory import Device, as_device
 from xinit.torch._tags import Tagged, add_tags, read_tags, remove_tags
 from xinit.torch._walk import Module
@@ -49,7 +49,10 @@ def build(
     """
     device = None if device is None else as_device(device)
     model, construction, pending = construct(make, rng, is_deferred=False)
-    fill_recorded(model, Tagged(construction, pending, {}), weights, rules, device, progress, verbose)
+    tagged = Tagged(construction, pending, {})
+    has_nothing_to_plan = weights is None and rules is None and not verbose
+    overrides = {} if has_nothing_to_plan else plan_recorded(model, tagged, weights, rules, verbose)
+    fill_recorded(model, tagged, overrides, device, progress)
     return model
 
 
@@ -85,6 +88,7 @@ def materialize(
     By default a sharded parameter goes to the device of its mesh.
     """
     device = None if device is None else as_device(device)
-    fill_recorded(model, read_tags(model), weights, rules, device, progress, verbose)
+    tagged = read_tags(model)
+    fill_recorded(model, tagged, plan_recorded(model, tagged, weights, rules, verbose), device, progress)
     remove_tags(model)
     return model

@@ -13,7 +13,7 @@ from xinit.torch._memory import reallocate
 from xinit.torch._record.notebook import Notebook
 from xinit.torch._record.recipes import Recipe, give_keys, recipes_of
 from xinit.torch._record.session import recording
-from xinit.torch._walk import Module, every_use, uses_of
+from xinit.torch._walk import Module, every_use
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,15 @@ def construct(
         model = make()
 
     with torch.no_grad():
-        uses = uses_of(model)
-        names = {x: places[0].name for x, places in every_use(model).items() if _is_plain(x)}
+        uses = every_use(model)
+        names = {x: places[0].name for x, places in uses.items() if _is_plain(x)}
         if is_deferred:
             _put_off_new_parameters(notebook, list(names))
         recipes = recipes_of(notebook, names)
         give_keys(list(recipes.values()), key)
 
         # An attribute waits too if it is a view of a parameter or a buffer.
-        waiting = {recipes[x].view.block for x in uses if x in recipes}
+        waiting = {recipe.view.block for x, recipe in recipes.items() if uses[x][0].is_registered}
         all_names = tuple(use.name for places in uses.values() for use in places)
         construction = Construction(key, rng is not None, all_names, torch.get_default_device())
         pending = {
@@ -77,12 +77,7 @@ def construct(
 
 
 def _is_plain(x: Any) -> bool:
-    return (
-        not nn.parameter.is_lazy(x)
-        and x.layout is torch.strided
-        and is_plain_memory(x)
-        and not x.is_quantized
-    )
+    return not nn.parameter.is_lazy(x) and x.layout is torch.strided and is_plain_memory(x)
 
 
 def _put_off_new_parameters(notebook: Notebook, tensors: list[Any]) -> None:

@@ -13,11 +13,15 @@ from xinit._upstream.torch import local_tensor, swap_memory
 Device: TypeAlias = "torch.device | str | int | None"
 
 
-def pieces(x: Any) -> Iterator[tuple[Any, Box]]:
-    """Yield a view of each part of `x` that this process holds, with its place in the whole."""
+def backend_of_tensor(x: Any) -> Torch:
     backend = backend_of(x)
     assert isinstance(backend, Torch)
-    return backend.pieces(x, Box.of(tuple(x.shape)))
+    return backend
+
+
+def pieces(x: Any) -> Iterator[tuple[Any, Box]]:
+    """Yield a view of each part of `x` that this process holds, with its place in the whole."""
+    return backend_of_tensor(x).pieces(x, Box.of(tuple(x.shape)))
 
 
 def reallocate(devices: Mapping[Any, Any]) -> None:

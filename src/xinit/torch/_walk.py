@@ -1,16 +1,18 @@
 """Lists the tensors of a PyTorch model for the planner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
-from xinit._models.containers import without_wrappers
+from xinit._models.containers import WRAPPERS
 from xinit._models.parameter import Parameter, fans_of
 from xinit._models.planner import Slot
 from xinit._spec.arguments import Shape
 from xinit._upstream.torch import own_buffers, own_layers, own_parameters
 from xinit.torch._layers import is_parametrized, layout_of, matrix_of_bias, role_of
+
+_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -22,19 +24,28 @@ class Use(NamedTuple):
     layer: Any
     attribute: str
 
+    @property
+    def is_registered(self) -> bool:
+        """Say whether it is a parameter or a buffer there, and not a plain attribute."""
+        return self.attribute not in vars(self.layer)
 
-def named_layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield every layer under each of its names, as a prefix that has no wrappers in it."""
-    yield without_wrappers(prefix), module
-    is_wrapper = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
-    for name, child in own_layers(module).items():
-        if child is not None:
-            yield from named_layers(child, prefix if is_wrapper else f"{prefix}{name}.")
+
+def named_layers(module: Any) -> list[tuple[str, Any]]:
+    """Return every layer under each of its names, as a prefix that has no wrappers in it."""
+    found, pending = [], [("", module)]
+    while pending:
+        prefix, layer = pending.pop()
+        found.append((prefix, layer))
+        for name, child in reversed(own_layers(layer).items()):
+            is_wrapper = name in WRAPPERS or (name == "module" and isinstance(layer, _PARALLEL))
+            if child is not None:
+                pending.append((prefix if is_wrapper else f"{prefix}{name}.", child))
+    return found
 
 
 def own_attributes(layer: Any) -> dict[str, Any]:
     """Return the tensors that a layer holds without having registered them."""
-    return {name: value for name, value in vars(layer).items() if isinstance(value, Tensor)}
+    return {name: value for name, value in vars(layer).items() if issubclass(type(value), Tensor)}
 
 
 def uses_of(
@@ -45,7 +56,7 @@ def uses_of(
         raise TypeError(
             f"expected a torch.nn.Module, got a {type(module).__name__}; for a dict use xinit.init_tree"
         )
-    layers = list(named_layers(module))
+    layers = named_layers(module)
     found: dict[Any, list[Use]] = {}
     for own_tensors in kinds:
         for prefix, layer in layers:

@@ -4,24 +4,17 @@ Replayed as written they would be right, but slow, and could not run on a shard.
 """
 
 import math
-from contextlib import suppress
 from typing import Any
 
-import torch
-
 from xinit._api import schemes
-from xinit._api.jobs import Scheme, prepare
-from xinit._backends.torch import Torch
-from xinit._spec.dtypes import as_dtype
 from xinit.torch._drop_ins import sigmas_of
-from xinit.torch._record.history import Call, Fill, Note, View
+from xinit.torch._record.history import Call, Fill, Note, draw_note
 
 
 def shortened(note: Note) -> Note:
     """Return one draw in place of `note` if it ends such a chain, or else `note`."""
     if isinstance(note, Call) and note.name in ("clamp_", "mul_") and not note.kwargs:
-        with suppress(TypeError, ValueError):  # xinit refuses the scale or the dtype
-            return _truncated_normal(note) or _orthogonal(note) or note
+        return _truncated_normal(note) or _orthogonal(note) or note
     return note
 
 
@@ -32,15 +25,19 @@ def _truncated_normal(clamp: Call) -> Fill | None:
         return None
     uniform, _, multiply, add, _ = chain
     numbers = (*multiply.args[1:], *add.args[1:], *clamp.args[1:])
-    if add.kwargs or not all(isinstance(number, int | float) for number in numbers) or numbers[0] <= 0:
+    if add.kwargs or len(numbers) != 4 or not all(isinstance(number, int | float) for number in numbers):
         return None
     factor, mean, low, high = numbers
+    if factor <= 0 or low >= high:
+        return None
     ends = [math.erf((bound - mean) / factor) for bound in (low, high)]
     if math.dist(ends, (*uniform.args, *(0, 1)[len(uniform.args) :])) > 1e-12:
         return None
     std = float(f"{factor / math.sqrt(2):.15g}")  # the number that the author wrote
     sigmas = sigmas_of(mean, std, low, high)
-    return _draw(schemes.truncated_normal, clamp.written[0], mean=mean, std=std, sigmas=sigmas)
+    return draw_note(
+        "truncated_normal", schemes.truncated_normal, clamp.written[0], mean=mean, std=std, sigmas=sigmas
+    )
 
 
 def _orthogonal(multiply: Call) -> Fill | None:
@@ -61,7 +58,7 @@ def _orthogonal(multiply: Call) -> Fill | None:
         return None
     if gaussian.written[0].shape != q.shape:  # a wide matrix is factored as its transpose
         q = q._replace(shape=q.shape[::-1], stride=q.stride[::-1])
-    return _draw(schemes.orthogonal, q)
+    return draw_note("orthogonal", schemes.orthogonal, q)
 
 
 def _chain(last: Note, *names: str) -> list[Any] | None:
@@ -71,10 +68,3 @@ def _chain(last: Note, *names: str) -> list[Any] | None:
         chain.insert(0, chain[0].needs[0])
     is_fresh_draw = isinstance(chain[0], Fill) and chain[0].key is None
     return chain if is_fresh_draw and tuple(note.name for note in chain) == names else None
-
-
-def _draw(scheme: Scheme, view: View, **params: Any) -> Fill:
-    job = prepare(
-        scheme, Torch(torch.device("cpu")), view.shape, as_dtype(view.dtype), (), params, None, None
-    )
-    return Fill(name=scheme.__name__, written=(view,), draws=True, plan=job.plan, box=job.box)

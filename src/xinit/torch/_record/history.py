@@ -6,10 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from xinit._api.jobs import Scheme, prepare
+from xinit._backends.torch import Torch
 from xinit._plans import Plan
 from xinit._spec.arguments import Shape
+from xinit._spec.dtypes import as_dtype
 from xinit._spec.shard import Box
 from xinit._stream.sampler import RawKey
+from xinit._upstream.torch_operators import Operator
+
+_ANY_TENSOR = Torch.on("cpu")  # a plan is the same for every device
 
 
 class Block:
@@ -83,10 +89,44 @@ class Fill(Note):
 class Call(Note):
     """One of PyTorch's operations. Its tensors are views, or copies of tensors that had values."""
 
-    op: Any
+    operator: Operator
     args: tuple[Any, ...]
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    results: tuple[View, ...] = ()  # the new tensors that it returns
+    kwargs: dict[str, Any]
+    results: tuple[View, ...]  # the new tensors that it returns
+
+    @classmethod
+    def of(
+        cls,
+        operator: Operator,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        *,
+        written: tuple[View, ...],
+        read: list[View],
+        results: tuple[View, ...] = (),
+    ) -> "Call":
+        needs = tuple(note for view in read for note in view.last_notes())
+        return cls(
+            name=operator.name,
+            written=written,
+            needs=needs,
+            draws=operator.draws,
+            operator=operator,
+            args=args,
+            kwargs=kwargs,
+            results=results,
+        )
+
+
+def draw_note(
+    name: str, scheme: Scheme, view: View, args: tuple[Any, ...] = (), **params: Any
+) -> Fill | None:
+    """Return the note for one of xinit's draws, or None if it refuses the dtype or the scale."""
+    try:
+        job = prepare(scheme, _ANY_TENSOR, view.shape, as_dtype(view.dtype), args, params, None, None)
+    except (TypeError, ValueError):
+        return None
+    return Fill(name=name, written=(view,), draws=True, plan=job.plan, box=job.box, args=args)
 
 
 def history_of(last_notes: Iterable[Note]) -> list[Note]:
@@ -111,7 +151,12 @@ def map_arguments(kind: type, function: Any, value: Any) -> Any:
     return value
 
 
-def find_arguments(kind: type, value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_arguments(kind, found.append, value)
+def find_arguments(kind: type, values: Iterable[Any]) -> list[Any]:
+    """Return each instance of `kind` among these values, and in the lists and tuples among them."""
+    found = []
+    for value in values:
+        if type(value) is list or type(value) is tuple:
+            found += find_arguments(kind, value)
+        elif isinstance(value, kind):
+            found.append(value)
     return found

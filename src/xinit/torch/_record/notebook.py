@@ -11,11 +11,10 @@ import torch
 from xinit._rng.key import Key, raw_key
 from xinit._rng.torch import RECORDING
 from xinit._upstream.torch import no_dispatch_modes, no_function_modes
+from xinit._upstream.torch_operators import operator_of
 from xinit.torch._record.chains import shortened
 from xinit.torch._record.history import Block, Call, Note, View, history_of
 from xinit.torch._record.replay import replay_whole
-
-aten = torch.ops.aten
 
 
 class Notebook:
@@ -34,8 +33,7 @@ class Notebook:
         block = self.blocks.get(storage)
         if block is None:
             block = self.blocks[storage] = Block()
-            view = View.of(x, block)
-            if not (overwriting and view.is_dense and len(view.span) == storage.nbytes()):
+            if not (overwriting and is_all_of_its_storage(x)):
                 self._note_values(storage, block)
         return View.of(x, block)
 
@@ -101,7 +99,11 @@ def paused() -> Iterator[None]:
 
 
 def copy_note(view: View, values: Any) -> Call:
-    return Call(name="copy_", op=aten.copy_.default, args=(view, values), written=(view,))
+    return Call.of(operator_of(torch.ops.aten.copy_.default), (view, values), {}, written=(view,), read=[])
+
+
+def is_all_of_its_storage(x: Any) -> bool:
+    return bool(x.nbytes == x.untyped_storage().nbytes() and 0 not in x.stride())
 
 
 def _bytes_of(storage: Any) -> Any:

@@ -32,8 +32,6 @@ def is_exact(note: Note) -> bool:
 
 def regions_of(history: Sequence[Note], target: View) -> list[Region] | None:
     """Return each note's region, or None if some element depends on elements in other places."""
-    if all(isinstance(note, Fill) and note.written == (target,) for note in history):
-        return [Region(Box.of(target.shape), tuple(range(len(target.shape))))] * len(history)
     # Temporaries have the target's shape too, but each may have its own strides.
     frames: dict[Block, View] = {target.block: target}
     regions = []

@@ -7,11 +7,9 @@ from typing import Any
 
 import torch
 
-from xinit._backends.torch import Torch
 from xinit._spec.shard import Box
 from xinit._stream.sampler import RawKey
-from xinit._upstream.torch_operators import operator_of
-from xinit.torch._memory import pieces
+from xinit.torch._memory import backend_of_tensor, pieces
 from xinit.torch._record.history import Block, Call, Fill, Note, View, find_arguments, map_arguments
 from xinit.torch._record.regions import Region, is_exact, regions_of
 
@@ -21,6 +19,14 @@ _NO_KEY = RawKey((0, 0), (0, 0))
 
 def replay(history: Sequence[Note], target: View, x: Any) -> None:
     """Give `x`, which may be sharded, cast or on another device, the values of `target`."""
+    if (
+        len(history) == 1
+        and isinstance(draw := history[0], Fill)
+        and draw.written == (target,)
+        and x.dtype == target.dtype
+        and (x.is_cpu or _is_same_on_any_device(draw))
+    ):
+        return _fill(draw, x, draw.box)
     regions = regions_of(history, target)
     if regions is None:
         whole = torch.empty(target.shape, dtype=target.dtype, device="cpu")
@@ -46,7 +52,7 @@ def replay_whole(history: Sequence[Note], target: View, x: Any) -> None:
     """Run a history on the CPU, and copy the values of `target` to the plain tensor `x`."""
     sizes = {target.block: target.span.stop}
     for note in history:
-        reads = find_arguments(View, (note.args, note.kwargs)) if isinstance(note, Call) else []
+        reads = find_arguments(View, (*note.args, *note.kwargs.values())) if isinstance(note, Call) else []
         for view in (*note.written, *reads):
             sizes[view.block] = max(sizes.get(view.block, 0), view.span.stop)
     memory = {block: torch.UntypedStorage(size, device="cpu") for block, size in sizes.items()}
@@ -100,19 +106,19 @@ def _run_on_tile(note: Note, region: Region, tile: Box, memory: dict[Block, Any]
 
 def _fill(note: Fill, x: Any, box: Box) -> None:
     if box.size:
-        Torch.of(x).fill(x, note.plan, box, note.key or _NO_KEY)
+        backend_of_tensor(x).fill(x, note.plan, box, note.key or _NO_KEY)
 
 
 def _call(note: Call, args: Any, kwargs: dict[str, Any], results: Sequence[Any]) -> None:
-    operator = operator_of(note.op)
+    operator = note.operator
     if operator.has_device:
         kwargs["device"] = torch.device("cpu")
     if operator.draws:
         assert note.key is not None
         values = operator.call_seeded(seed_of(note.key), args, kwargs)
     else:
-        values = note.op(*args, **kwargs)
-    for result, each in zip(results, find_arguments(torch.Tensor, values), strict=False):
+        values = operator.op(*args, **kwargs)
+    for result, each in zip(results, find_arguments(torch.Tensor, [values]), strict=False):
         if result.shape == each.shape:  # what a kernel saves for its backward pass may differ in shape
             result.copy_(each)
 

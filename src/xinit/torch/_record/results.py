@@ -14,6 +14,10 @@ aten = torch.ops.aten
 _OPTIONS = ("dtype", "layout", "device", "pin_memory", "memory_format")
 
 
+class NeedsValuesError(Exception):
+    """An operation's result, or its shape, depends on the values of its arguments."""
+
+
 def allocate(operator: Operator, args: Any, kwargs: dict[str, Any], *, may_exceed_memory: bool) -> Any:
     """Return an empty tensor like the result of a factory or a copy."""
     options = {name: kwargs[name] for name in _OPTIONS if kwargs.get(name) is not None}
@@ -40,10 +44,10 @@ def allocate(operator: Operator, args: Any, kwargs: dict[str, Any], *, may_excee
 
 
 def empty_results(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Return what the operation would, with empty tensors for new ones. Raise if that needs values."""
+    """Return what the operation would, with empty tensors for new ones."""
     if operator.is_in_place and not operator.has_out:
         return args[0] if operator.has_results else None
-    tensors = find_arguments(torch.Tensor, (args, kwargs))
+    tensors = find_arguments(torch.Tensor, (*args, *kwargs.values()))
     devices = [kwargs.get("device"), *(x.device for x in tensors if x.ndim), torch.device("cpu")]
     device = next(each for each in devices if each is not None)
 
@@ -57,12 +61,15 @@ def empty_results(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
     meta_args, meta_kwargs = map_arguments(torch.Tensor, _on_meta, (args, kwargs))
     if operator.has_device:
         meta_kwargs["device"] = torch.device("meta")
-    like = operator.op(*meta_args, **meta_kwargs)
-    results = find_arguments(torch.Tensor, like)
+    try:
+        like = operator.op(*meta_args, **meta_kwargs)
+    except Exception as error:  # if the call itself is at fault, running it will say so
+        raise NeedsValuesError from error
+    results = find_arguments(torch.Tensor, [like])
     if not results or not all(
         x.is_meta and x.layout is torch.strided and not x.is_quantized for x in results
     ):
-        raise RuntimeError(f"{operator.name} does not return plain tensors")
+        raise NeedsValuesError
     if operator.has_out:
         outs = [
             out.resize_(x.shape) if out.shape != x.shape else out
