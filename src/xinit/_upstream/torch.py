@@ -3,12 +3,21 @@
 from typing import Any, cast
 
 import torch
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.nn.init import _calculate_correct_fan, _calculate_fan_in_and_fan_out
 from torch.nn.modules.batchnorm import _NormBase as NormWithStatistics
 from torch.nn.modules.conv import _ConvNd as Convolution
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 __all__ = ["Convolution", "NormWithStatistics", "_calculate_correct_fan", "_calculate_fan_in_and_fan_out"]
+
+_NO_DISPATCH = torch.Tensor.__torch_dispatch__
 
 no_function_modes = torch._C.DisableTorchFunction
 no_dispatch_modes = _disable_current_modes
@@ -22,8 +31,8 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
 
 def is_plain_memory(x: Any) -> bool:
     """Say whether the bytes at a tensor's `data_ptr` are its values."""
-    is_wrapper = type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return not (is_wrapper or x.is_conj() or x.is_neg()) and torch.func.debug_unwrap(x) is x
+    is_wrapper = type(x).__torch_dispatch__ is not _NO_DISPATCH or is_functorch_wrapped_tensor(x)
+    return not (is_wrapper or x.is_conj() or x.is_neg())
 
 
 def has_own_dispatch(kind: Any) -> bool:
@@ -41,9 +50,9 @@ def is_fake(x: Any) -> bool:
 
 def is_being_traced() -> bool:
     """Say whether `torch.jit.trace`, `torch.export` or `make_fx` is making a graph of this call."""
-    if torch.compiler.is_exporting() or torch._C._is_tracing():
+    if torch.compiler.is_exporting() or _is_tracing():
         return True
-    if not torch._C._is_torch_function_mode_enabled():  # `make_fx` always has one
+    if not _is_torch_function_mode_enabled():  # `make_fx` always has one
         return False
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -63,6 +72,8 @@ def replace_truncated_normal(function: Any) -> Any:
 
 
 def storage_size(x: Any) -> int:
+    if not _is_torch_function_mode_enabled():
+        return x.untyped_storage().nbytes()  # type: ignore[no-any-return]
     with no_function_modes():  # a recording takes a look at the storage for a write to it
         return int(x.untyped_storage().nbytes())
 
@@ -147,4 +158,4 @@ def is_intercepted() -> bool:
     """Say whether a compiler, a dispatch mode or a transform stands between an operation and its kernel."""
     if torch.compiler.is_compiling():
         return True
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active())
+    return bool(_len_torch_dispatch_stack() or _are_functorch_transforms_active())

@@ -1,5 +1,6 @@
 """How a function of `xinit.torch` is called: as `torch.nn.init`'s would be, or as a rule."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, ParamSpec
@@ -11,6 +12,7 @@ import xinit
 from xinit._models.rules import Rule
 from xinit._models.steps import TRANSLATORS
 from xinit._upstream.torch import is_being_traced
+from xinit.torch._repeats import reusing_jobs
 
 # An in-place core initializer, and its keywords.
 Call = tuple[Callable[..., Any], dict[str, Any]]
@@ -49,5 +51,7 @@ def drop_in(translate: Callable[Arguments, Call]) -> Callable[Arguments, Tensor]
             raise ValueError(str(error)) from None
         return partial(form, **params)
 
-    TRANSLATORS[fill] = as_rule
-    return fill
+    draws = "generator" in inspect.signature(translate).parameters
+    function = reusing_jobs(fill, translate) if draws else fill
+    TRANSLATORS[function] = as_rule
+    return function

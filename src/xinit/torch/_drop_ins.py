@@ -151,7 +151,7 @@ def sigmas_of(mean: float, std: float, a: float, b: float) -> tuple[float, float
 
 def _kaiming(form: Any, tensor: Tensor, gain: float, mode: str, generator: Rng) -> Call:
     if 0 in tensor.shape:
-        warnings.warn("Initializing zero-element tensors is a no-op", stacklevel=4)
+        warnings.warn("Initializing zero-element tensors is a no-op", stacklevel=5)
         return xinit.zeros_, {}
     _require_axes(tensor, 2)
     return form, {"gain": gain, "mode": choice("mode", mode, ("fan_in", "fan_out")), "rng": generator}
