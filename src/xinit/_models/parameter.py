@@ -1,6 +1,7 @@
 """What is known of one weight in a model."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from xinit._spec.arguments import Shape
@@ -43,6 +44,7 @@ class Parameter:
     trainable: bool = True
 
 
+@lru_cache(maxsize=4096)  # the layers of a large model repeat
 def fans_of(shape: Shape, layout: Layout | None) -> tuple[int, int] | None:
     """Return a weight's fans, or None if it has no layout or its groups differ in size."""
     if layout is None:
