@@ -2,6 +2,7 @@
 
 from jax.nn.initializers import Initializer, ones, zeros  # these draw nothing
 
+from xinit.jax._check import calibrate, check
 from xinit.jax._drop_ins import (
     constant,
     delta_orthogonal,
@@ -26,6 +27,8 @@ from xinit.jax._module import describe_module, init_module
 
 __all__ = [
     "Initializer",
+    "calibrate",
+    "check",
     "constant",
     "delta_orthogonal",
     "describe_module",

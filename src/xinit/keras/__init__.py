@@ -37,6 +37,7 @@ lecun_normal, lecun_uniform = LecunNormal, LecunUniform
 random_normal, random_uniform = RandomNormal, RandomUniform
 truncated_normal, variance_scaling = TruncatedNormal, VarianceScaling
 orthogonal = OrthogonalInitializer = Orthogonal
+from xinit.keras._check import calibrate, check
 
 __all__ = [
     "STFT",
@@ -57,6 +58,8 @@ __all__ = [
     "TruncatedNormal",
     "VarianceScaling",
     "Zeros",
+    "calibrate",
+    "check",
     "constant",
     "describe_module",
     "deserialize",
