@@ -1,5 +1,6 @@
 """Observes the layers of a Keras model, and leaves no trace in it."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 
 from xinit._check.calls import Call, Hook, Matrix, Weight
-from xinit._upstream.keras_calls import inner_layers, takes_training
+from xinit._upstream.keras import own_layers
 
 
 def require_built(model: Any) -> None:
@@ -31,7 +32,7 @@ def weights_of(model: Any) -> list[Weight]:
 
 
 def run_with_hook(model: Any, hook: Hook, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if takes_training(model):
+    if "training" in inspect.signature(model.call).parameters:
         kwargs = {"training": True} | kwargs
     names: dict[Any, str] = {}
     for name, layer in _whole_layers(model):
@@ -70,7 +71,7 @@ def _on_call(
 
 def _whole_layers(layer: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each layer that does its own arithmetic, and none of the layers inside it."""
-    inner = inner_layers(layer)
+    inner = own_layers(layer)
     if not inner or isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional):
         yield name or layer.name, layer
     else:
