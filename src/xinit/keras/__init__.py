@@ -14,6 +14,7 @@ from keras.initializers import (  # these draw nothing
     zeros,
 )
 
+from xinit.keras._check import calibrate, check
 from xinit.keras._drop_ins import (
     GlorotNormal,
     GlorotUniform,
@@ -37,7 +38,6 @@ lecun_normal, lecun_uniform = LecunNormal, LecunUniform
 random_normal, random_uniform = RandomNormal, RandomUniform
 truncated_normal, variance_scaling = TruncatedNormal, VarianceScaling
 orthogonal = OrthogonalInitializer = Orthogonal
-from xinit.keras._check import calibrate, check
 
 __all__ = [
     "STFT",

@@ -15,7 +15,7 @@ from xinit._rng.key import Key
 from xinit.torch._construct import Pending
 from xinit.torch._fill import run_rule, takes_weights
 from xinit.torch._memory import advise, as_device, backend_of_tensor, move_the_rest, reallocate
-from xinit.torch._record.recipes import Recipe
+from xinit.torch._record.recipes import OWN_VALUES, Recipe
 from xinit.torch._tags import Tagged
 from xinit.torch._walk import Use, slots_of, uses_of
 
@@ -85,18 +85,19 @@ def _set_defaults(slots: dict[Any, Slot], tagged: Tagged, weights: Rule | None) 
     }
     for x, slot in slots.items():
         recipe = recipes.get(x)
-        if recipe:
-            # The name at construction gives the key, and rules may use either.
-            if recipe.name != slot.parameter.name:
-                slot.parameter, slot.ties = replace(slot.parameter, name=recipe.name), slot.uses
-            is_replaced = recipe in replaced or recipe.original in replaced
-            slot.default = weights if is_replaced else keep if slot.only_keep else recipe.as_rule()
-        elif x.is_meta:
+        if x.is_meta and not recipe:
             slot.no_keep = slot.no_default = (
                 "it has no values, and was not made by the constructor; make it there, or give it a rule"
             )
-        else:
+        elif recipe in replaced or (recipe and recipe.original in replaced):
+            slot.default = weights
+        elif slot.only_keep or slot.parameter.role == "buffer":
             slot.default = keep
+        else:
+            slot.default = recipe.as_rule() if recipe else OWN_VALUES
+        if recipe and recipe.name != slot.parameter.name:
+            # The name at construction gives the key, and rules may use either.
+            slot.parameter, slot.ties = replace(slot.parameter, name=recipe.name), slot.uses
         if x in tagged.conflicts:
             slot.default, slot.no_default = (
                 None,

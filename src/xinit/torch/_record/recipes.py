@@ -16,6 +16,8 @@ from xinit.torch._record.notebook import Notebook
 from xinit.torch._record.regions import is_exact
 from xinit.torch._record.replay import replay
 
+OWN_VALUES = Own("own values")
+
 # These move elements about, or set some of them to a constant.
 _SELECTING = {"cat", "stack", "triu", "tril", "masked_fill", "index_put", "index_fill"}
 
@@ -37,7 +39,7 @@ class Recipe:
             case [Fill(draws=True) as draw]:
                 stds = draw.plan.stds
                 return Own(f"own {draw.name.rstrip('_')}", stds[0] if len(stds) == 1 else None)
-        return Own("own draw" if self.is_random else "own values")
+        return Own("own draw") if self.is_random else OWN_VALUES
 
     def fill(self, x: Any) -> None:
         replay(self.history, self.view, x)
