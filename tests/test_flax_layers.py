@@ -12,6 +12,7 @@ from flax import nnx
 from scales import BY_FAN, assert_keeps_variance, assert_orthonormal
 
 import xinit
+from xinit._upstream.flax import SpectralNorm, WeightNorm
 from xinit.jax import init_module
 
 KEY = jax.random.key(0)
@@ -84,7 +85,7 @@ NNX = {
         [nnx.Embed, nnx.GroupNorm, nnx.LSTMCell, nnx.OptimizedLSTMCell, nnx.GRUCell, nnx.SimpleCell],
         lambda kind: built(kind, 4, 2),
     ),
-    **dict.fromkeys([nnx.WeightNorm, nnx.SpectralNorm], lambda kind: built(kind, linear())),
+    **dict.fromkeys(filter(None, [WeightNorm, SpectralNorm]), lambda kind: built(kind, linear())),
     nnx.MultiHeadAttention: lambda kind: cached_attention(),
     nnx.LoRA: lambda kind: built(kind, 4, 2, 4, base_module=linear()),
     nnx.PReLU: lambda kind: kind(),

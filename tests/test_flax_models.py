@@ -132,18 +132,19 @@ def test_a_concrete_nnx_model_is_not_changed_and_statistics_follow_their_layer()
     assert_same_bits(model.dense.kernel[...], kernel)
 
 
-def test_what_nnx_shares_stays_shared():
+@pytest.mark.parametrize("build", [lambda kind: kind(), nnx.eval_shape], ids=["concrete", "abstract"])
+def test_what_nnx_shares_stays_shared(build):
     class Shared(nnx.Module):
         def __init__(self):
             self.z = self.b = nnx.Linear(4, 4, rngs=nnx.Rngs(0))
             self.a = nnx.Linear(4, 4, rngs=nnx.Rngs(0))
             self.a.bias = self.z.bias
 
-    model = init_module(Shared(), rules={"a.bias": xinit.ones}, rng=0)
+    model = init_module(build(Shared), rules={"z.bias": xinit.ones}, rng=0)
     assert model.z is model.b
     assert model.a.bias is model.z.bias
     assert model.z.bias[...].all()
-    assert_same_bits(model.z.kernel[...].T, xinit.xavier_uniform((4, 4), rng=xinit.Key(0).fold("z.weight")))
+    assert_same_bits(model.z.kernel[...].T, xinit.xavier_uniform((4, 4), rng=xinit.Key(0).fold("b.weight")))
 
 
 def test_unknown_and_abstract_arrays_need_rules():

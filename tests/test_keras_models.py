@@ -159,6 +159,20 @@ def test_a_layer_that_cannot_be_rebuilt_needs_a_rule():
     assert not init_module(Opaque(object()), rules={"w": xinit.zeros}).w.numpy().any()
 
 
+def test_a_layer_with_no_config_is_rebuilt_from_its_attributes():
+    class Gain(keras.Layer):
+        def __init__(self, start, **kwargs):
+            super().__init__(**kwargs)
+            self.start = start
+            self.w = self.add_weight((2,), keras.initializers.Constant(start))
+
+    layer = Gain(3.0, dtype=keras.DTypePolicy("float32"))
+    with pytest.raises(NotImplementedError):
+        layer.get_config()
+    layer.w.assign([0, 0])
+    assert init_module(layer).w.numpy().tolist() == [3, 3]
+
+
 def small(**options):
     parts = [layers.Dense(4, name="first", **options), layers.BatchNormalization(name="norm")]
     return keras.Sequential([keras.Input((4,)), *parts], name="model")

@@ -53,4 +53,5 @@ def test_a_twin_under_jit_and_with_a_traced_gain():
         return xinit.jax.init_module(abstract, partial(xinit.xavier_uniform, gain=gain), rng=key).kernel[...]
 
     assert_same_bits(jax.jit(kernel)(jax.random.key(0)), expected)
-    np.testing.assert_allclose(jax.jit(kernel)(jax.random.key(0), 2.0), 2 * expected, rtol=1e-6)
+    for gain in 2.0, 3.0:
+        np.testing.assert_allclose(jax.jit(kernel)(jax.random.key(0), gain), gain * expected, rtol=1e-6)

@@ -26,8 +26,13 @@ def as_twin(step: Step, axes: str) -> Step:
     plan = step.job.plan
     if plan.axes and len(plan.axes.groups) > 1:  # layers of several sizes in one weight have no twin
         return step
-    transposed = Transposed(plan.dtype, plan.axes, _reordered(plan, order), order)
-    return step._replace(job=step.job._replace(plan=transposed))
+    return step._replace(job=step.job._replace(plan=_transposed(plan, order)))
+
+
+def _transposed(plan: Any, order: Order) -> Any:
+    if hasattr(plan, "unit"):  # a traced scale is applied last, since a compiled plan cannot hold it
+        return replace(plan, unit=_transposed(plan.unit, order))
+    return Transposed(plan.dtype, plan.axes, _reordered(plan, order), order)
 
 
 @dataclass(frozen=True)

@@ -5,26 +5,21 @@ from typing import Any
 
 from flax import linen, nnx
 from flax.linen.recurrent import DenseParams
-from flax.nnx.graphlib import get_node_impl
 from flax.nnx.spmd import get_var_pspec
-from jax.extend.core import Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, Var
 
-__all__ = ["DenseParams", "annotation_of", "children_of", "is_multiplied"]
+__all__ = ["DenseParams", "SpectralNorm", "WeightNorm", "annotation_of", "attributes_of", "is_multiplied"]
+
+# Flax 0.12.0 lacks these, and nothing is an instance of ().
+SpectralNorm, WeightNorm = (getattr(nnx, name, ()) for name in ("SpectralNorm", "WeightNorm"))
 
 # These operations leave a table what it is, for the purpose of finding a product with it.
 _PASSING = ("convert_element_type", "div", "mul", "reshape", "reshard", "sharding_constraint", "transpose")
 
 
-def children_of(node: Any) -> list[tuple[str, Any]]:
-    """Return what an NNX module or a container holds, by name, in the order of assignment."""
-    if isinstance(node, nnx.Pytree):
-        children = [item for item in vars(node).items() if not str(item[0]).startswith("_pytree__")]
-    else:
-        implementation = get_node_impl(node)
-        children = [] if implementation is None else implementation.flatten(node)[0]
-    return [
-        (".".join(map(str, key)) if isinstance(key, tuple) else str(key), child) for key, child in children
-    ]
+def attributes_of(module: Any) -> dict[str, Any]:
+    """Return what an NNX object holds, without its bookkeeping."""
+    return {name: value for name, value in vars(module).items() if not str(name).startswith("_pytree__")}
 
 
 def annotation_of(box: Any) -> tuple[Any, Any] | None:
@@ -33,8 +28,8 @@ def annotation_of(box: Any) -> tuple[Any, Any] | None:
         return linen.logical_to_mesh_axes(box.names, box.rules), box.mesh
     if isinstance(box, linen.Partitioned):
         return box.get_partition_spec(), box.mesh
-    if isinstance(box, nnx.Variable) and box.get_metadata("out_sharding", None):
-        return get_var_pspec(box), box.get_metadata("mesh", None)
+    if isinstance(box, nnx.Variable) and (spec := get_var_pspec(box)):
+        return spec, box.get_metadata().get("mesh")
     return None
 
 
@@ -52,13 +47,19 @@ def _reaches_product(jaxpr: Any, tables: set[Any]) -> bool:
                 return True
             if equation.primitive.name in _PASSING:
                 tables.update(equation.outvars)
-        for body in jaxprs_in_params(equation.params):
+        for body in _bodies(equation):
             links = [*_links(equation.invars, body.invars), *_links(equation.outvars, body.outvars)]
             inside = {inner for outer, inner in links if outer in tables}
             if inside and _reaches_product(body, inside):
                 return True
             tables.update(outer for outer, inner in links if inner in inside)
     return False
+
+
+def _bodies(equation: Any) -> list[Any]:
+    """Return the programs that a call, a loop or a rematerialization runs."""
+    programs = (each for each in equation.params.values() if isinstance(each, Jaxpr | ClosedJaxpr))
+    return [getattr(program, "jaxpr", program) for program in programs]
 
 
 def _links(outer: list[Any], inner: list[Any]) -> list[tuple[Any, Any]]:

@@ -1,6 +1,7 @@
 """Private and unstable parts of Keras."""
 
 import copy
+import inspect
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,15 +69,38 @@ def own_initializers(layer: Any) -> list[Any]:
         seeded(0),
         keras.StatelessScope(initialize_variables=False) as scope,
     ):
-        other = type(layer).from_config(layer.get_config())
+        other = _unbuilt_copy(layer)
         if not other.built:
             other.build_from_config(layer.get_build_config())
     variables = [*own_weights(other), *own_state(other)]
     if [each.shape for each in variables] != [
         each.shape for each in (*own_weights(layer), *own_state(layer))
     ]:
-        raise ValueError("a copy made from its config has other weights")
+        raise ValueError("a copy of it has other weights")
     return [each._initializer if scope.get_current_value(each) is None else None for each in variables]
+
+
+def _unbuilt_copy(layer: Any) -> Any:
+    try:
+        return type(layer).from_config(layer.get_config())
+    except (NotImplementedError, TypeError):
+        return type(layer)(**_arguments(layer))
+
+
+def _arguments(layer: Any) -> dict[str, Any]:
+    """Read a layer's arguments from the attributes of the same names, for one that has no working config."""
+    arguments: dict[str, Any] = {}
+    for cls in type(layer).__mro__:
+        if cls is keras.Layer:
+            return arguments | {"dtype": layer.dtype_policy}
+        _, *parameters = inspect.signature(cls.__init__).parameters.values()  # type: ignore[misc]
+        for name in (each.name for each in parameters if each.kind != each.VAR_KEYWORD):
+            arguments[name] = getattr(layer, name)
+            if any(isinstance(each, keras.Layer) for each in keras.tree.flatten(arguments[name])):
+                raise ValueError(f"building a copy would build the layer in its argument {name!r} again")
+        if not any(each.kind == each.VAR_KEYWORD for each in parameters):
+            break
+    return arguments
 
 
 @contextmanager

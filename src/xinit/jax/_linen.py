@@ -33,7 +33,7 @@ class LinenWalker:
                 return model.init({"params": key, f"xinit{id(self)}": key}, *args, **kwargs)
 
         self.init = jax.jit(init)
-        traced = self.init.trace(jax.eval_shape(lambda: Key(0).to_jax()))
+        traced = self.init.trace(jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32")))
         self.variables = traced.out_info
         self.names: dict[str, str] = {}  # from the name in rules to the one that starts with a collection
         uses = self._uses()

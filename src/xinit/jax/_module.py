@@ -51,8 +51,8 @@ def init_module(
     >>> abstract = nnx.eval_shape(lambda: nnx.Conv(32, 32, (3, 3), feature_group_count=32, rngs=nnx.Rngs(0)))
     >>> model = xinit.jax.init_module(abstract, xinit.kaiming_normal, rng=0, verbose=True)
     name    shape          layout     rule            fans    std
-    kernel  (3, 3, 1, 32)  ...io ×32  kaiming_normal  (9, 9)  0.4714
     bias    (32,)          -          zeros           -       0
+    kernel  (3, 3, 1, 32)  ...io ×32  kaiming_normal  (9, 9)  0.4714
     """
     walker = _walker(model, inputs, keywords)
     plan = plan_layers(walker.found, weights, rules)

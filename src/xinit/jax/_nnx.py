@@ -10,7 +10,7 @@ from xinit._backends import backend_of
 from xinit._models.held import BUFFER, OTHER
 from xinit._models.layered import Layered, Use, dotted
 from xinit._rng.key import Key
-from xinit._upstream.flax import annotation_of, children_of
+from xinit._upstream.flax import annotation_of, attributes_of
 from xinit._upstream.jax import is_eager
 from xinit.jax._nnx_layers import held_by
 from xinit.jax._walker import annotated, arrays_in, has_tied_output, split_name, with_arrays
@@ -32,7 +32,7 @@ class NnxWalker:
             use.name: new[uses[0].name] for uses in self.found.arrays if uses[0].name in new for use in uses
         }
         for name, variable in self.streams.items():
-            if isinstance(variable.get_value(), jax.ShapeDtypeStruct):
+            if isinstance(jax.tree.leaves(variable)[0], jax.ShapeDtypeStruct):
                 arrays[name] = _new_stream(variable, key.fold(name))
         structure, state = nnx.split(self.model)
         state = nnx.from_flat_state(with_arrays(dict(nnx.to_flat_state(state)), arrays))
@@ -63,7 +63,7 @@ class NnxWalker:
         else:
             if isinstance(node, nnx.Module):
                 self.layers[path] = node
-            for name, child in children_of(node):
+            for name, child in _children(node):
                 self._visit(child, dotted(path, name), (*ancestors, node))
 
     def _use(self, name: str, x: Any, variable: Any) -> Use:
@@ -78,10 +78,24 @@ class NnxWalker:
         return Use(path, attribute, layer, x, held, is_abstract=is_abstract)
 
 
+def _children(node: Any) -> list[tuple[str, Any]]:
+    """Return what a module or a container holds, by name."""
+    if isinstance(node, nnx.Pytree | dict):
+        held = node if isinstance(node, dict) else attributes_of(node)
+        named = [(dotted(*key) if isinstance(key, tuple) else str(key), child) for key, child in held.items()]
+        # Transformations forget the order of assignment, and the first name of a shared weight gives its key.
+        return sorted(named, key=lambda item: item[0].zfill(9) if item[0].isdigit() else item[0])
+    children = jax.tree.leaves_with_path(node, lambda child: child is not node)
+    return [(jax.tree_util.keystr(keys, simple=True), child) for keys, child in children if keys]
+
+
 def _new_stream(variable: Any, key: Key) -> Any:
     """Return a counter at zero, or fresh keys, of which a stack of layers has one for each."""
-    x = variable.get_value()
+    [x] = jax.tree.leaves(variable)
+    zeros = jnp.zeros(x.shape, x.dtype)
     if isinstance(variable, nnx.RngCount):
-        return jnp.zeros(x.shape, x.dtype)
-    words = jax.random.bits(key.to_jax(), jax.eval_shape(jax.random.key_data, x).shape, jnp.uint32)
-    return words if x.dtype == jnp.uint32 else jax.random.wrap_key_data(words, dtype=x.dtype)
+        return zeros
+    words = jax.random.bits(key.to_jax(), jax.random.key_data(zeros).shape, jnp.uint32)
+    return (
+        words if x.dtype == jnp.uint32 else jax.random.wrap_key_data(words, impl=jax.random.key_impl(zeros))
+    )

@@ -8,6 +8,7 @@ from flax import nnx
 
 import xinit
 from xinit._models.held import OFFSET, SCALE, Held, bias, einsum, embedding, matrix, statistic
+from xinit._upstream.flax import SpectralNorm, WeightNorm
 
 _NORMS = (nnx.BatchNorm, nnx.LayerNorm, nnx.RMSNorm, nnx.GroupNorm, nnx.InstanceNorm)
 _WITH_KERNELS = (nnx.Linear, nnx.LinearGeneral, nnx.Einsum, nnx.Conv, nnx.ConvTranspose)
@@ -31,9 +32,9 @@ def held_by(layer: Any, name: str, parent: Any) -> Held | None:
             return Held("other", xinit.zeros)  # so that the adapter starts with no effect
         case nnx.PReLU(), "negative_slope":
             return Held("other", partial(xinit.constant, value=0.01))
-        case nnx.WeightNorm(), _ if name.startswith("scales."):
+        case _ if isinstance(layer, WeightNorm) and name.startswith("scales."):
             return Held("scale", partial(scale_init, layer))
-        case nnx.SpectralNorm(), _ if name.startswith("batch_stats."):
+        case _ if isinstance(layer, SpectralNorm) and name.startswith("batch_stats."):
             return statistic(partial(xinit.normal, std=0.01) if name.endswith(".u") else xinit.ones)
         case nnx.MultiHeadAttention(), "cached_key" | "cached_value" | "cache_index":
             return Held("buffer", empty_cache)

@@ -78,10 +78,7 @@ def own_rule(layer: Any, variable: Any) -> Rule:
         try:
             initializers = upstream.own_initializers(layer)
         except Exception as error:  # the layer's own code may raise anything
-            cause = str(error).strip().splitlines()[:1]
-            raise ValueError(
-                f"{problem}, which get_config cannot rebuild: {cause}; give it a rule"
-            ) from error
+            raise ValueError(f"{problem}, which cannot be rebuilt ({error}); give it a rule") from error
         variables = [*upstream.own_weights(layer), *upstream.own_state(layer)]
         initializer = initializers[[each is variable for each in variables].index(True)]
         if initializer is None:
