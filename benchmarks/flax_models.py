@@ -65,7 +65,7 @@ def first_call(framework, mode, contender):
 
 
 def flax_gpt2():
-    """GPT-2-small in Flax, float32, first call in a new process, in ms. "JAX" is Flax's own initialization."""
+    """GPT-2-small in Flax, float32, first call in a new process, in ms. "JAX" is Flax's own."""
     for framework in "NNX", "linen":
         for mode in "eager", "jit":
             command = [sys.executable, "-m", "benchmarks.flax_models", framework, mode]

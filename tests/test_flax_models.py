@@ -3,6 +3,7 @@
 from functools import partial
 
 import equinox as eqx
+import flax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -245,7 +246,10 @@ def test_a_sharded_model_has_the_values_of_a_whole_one(kind, axis_type, transfor
     mesh, initializer = jax.make_mesh((2, 4), ("x", "y"), (axis_type,) * 2), nn.initializers.zeros
 
     def nnx_layer():
-        return nnx.Linear(16, 8, kernel_init=nnx.with_partitioning(initializer, ("x", "y")), rngs=nnx.Rngs(0))
+        boxed = nnx.with_partitioning(initializer, ("x", "y"))
+        if axis_type is AxisType.Explicit and flax.__version__ == "0.12.0":  # which cannot annotate there
+            boxed = partial(initializer, out_sharding=P("x", "y"))
+        return nnx.Linear(16, 8, kernel_init=boxed, rngs=nnx.Rngs(0))
 
     def kernel(key):
         if "nnx" in kind:
@@ -270,6 +274,16 @@ def test_a_sharded_model_has_the_values_of_a_whole_one(kind, axis_type, transfor
         x = transform(kernel)(jax.random.key(0))
     assert x.sharding.is_equivalent_to(NamedSharding(mesh, P("x", "y")), 2)
     assert_same_bits(x, xinit.xavier_uniform((8, 16), rng=xinit.Key(0).fold("weight")).T)
+
+
+def test_out_shardings_leaves_each_device_only_its_piece_of_a_twin():
+    sharding = NamedSharding(jax.make_mesh((8,), ("x",), (AxisType.Auto,)), P(None, "x"))
+    abstract = nnx.eval_shape(lambda: nnx.Linear(512, 1024, rngs=nnx.Rngs(0)))
+    make = jax.jit(lambda key: init_module(abstract, rng=key).kernel[...], out_shardings=sharding)
+    program = make.lower(jax.random.key(0)).compile().as_text()
+    assert "f32[512,128]" in program
+    assert "[512,1024]" not in program
+    assert "[1024,512]" not in program
 
 
 def test_mistakes_name_their_remedy():

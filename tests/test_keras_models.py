@@ -14,6 +14,7 @@ from libraries import assert_same_bits, run_python
 from scales import BY_FAN, assert_keeps_variance, assert_orthonormal
 
 import xinit
+from xinit._upstream.keras import DENSE
 from xinit.keras import describe_module, init_module
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -32,7 +33,7 @@ IMAGE, VOLUME = (1, 4, 4, 2), (1, 4, 4, 4, 2)
 OTHERS = [
     *((kind, (2, 3), {}, IMAGE) for kind in (layers.Conv2D, layers.Conv2DTranspose, layers.SeparableConv2D)),
     *((kind, (2, 3), {}, VOLUME) for kind in (layers.Conv3D, layers.Conv3DTranspose, layers.ConvLSTM2D)),
-    *((kind, (2,), {}, (1, 4)) for kind in (layers.TernaryDense, layers.GroupNormalization)),
+    *((kind, (2,), {}, (1, 4)) for kind in (*DENSE, layers.GroupNormalization)),
     *((kind, (2,), {}, (1, 4)) for kind in (layers.GRUCell, layers.SimpleRNNCell)),
     *((kind, (), {}, (1, 4)) for kind in (layers.LayerNormalization, layers.RMSNormalization)),
     (layers.LSTMCell, (2,), {"unit_forget_bias": False}, (1, 4)),
@@ -114,6 +115,7 @@ class Custom(keras.Layer):
     def build(self, shape):
         self.token = self.add_weight((500,), keras.initializers.RandomNormal(stddev=5))
         self.noise = self.add_weight((4,), lambda shape, dtype: keras.random.normal(shape))
+        self.drawn_early = self.add_weight((4,), keras.initializers.Constant(random.random()))
         self.steps = self.add_weight((), "zeros", trainable=False)
 
     def call(self, x):
@@ -132,7 +134,7 @@ def test_automatic_names_do_not_change_the_values():
     assert first.layers[1].name != second.layers[1].name
     jax.tree.map(assert_same_bits, first.get_weights(), second.get_weights())
     drawn = [x.tobytes() for x in first.get_weights() if x.any()]
-    assert len(set(drawn)) == len(drawn) == 12
+    assert len(set(drawn)) == len(drawn) == 13
 
 
 def test_an_unknown_layer_gets_its_own_initializers_and_global_state_is_untouched():
@@ -145,7 +147,8 @@ def test_an_unknown_layer_gets_its_own_initializers_and_global_state_is_untouche
     assert layers.Dense(1).name == f"dense_{number + 1}"
     assert token.std() == pytest.approx(5, rel=0.1)
     assert layer.steps.numpy() == 3
-    assert not np.array_equal(init_module(layer, rng=1).token.numpy(), token)
+    before = layer.get_weights()[:3]
+    assert not any(map(np.array_equal, init_module(layer, rng=1).get_weights(), before))
 
 
 def test_a_layer_that_cannot_be_rebuilt_needs_a_rule():
@@ -154,7 +157,7 @@ def test_a_layer_that_cannot_be_rebuilt_needs_a_rule():
             super().__init__()
             self.w = self.add_weight((2,), "ones", name="w")
 
-    with pytest.raises(ValueError, match="w: cannot find the initializer"):
+    with pytest.raises(ValueError, match="w: cannot find its initializer"):
         init_module(Opaque(object()))
     assert not init_module(Opaque(object()), rules={"w": xinit.zeros}).w.numpy().any()
 

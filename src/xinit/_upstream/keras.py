@@ -18,6 +18,7 @@ from keras.src.layers.rnn.conv_lstm import ConvLSTMCell
 from keras.src.utils.naming import to_snake_case
 
 __all__ = [
+    "DENSE",
     "ConvLSTMCell",
     "Convolution",
     "DepthwiseConvolution",
@@ -31,6 +32,9 @@ __all__ = [
     "own_weights",
     "seeded",
 ]
+
+# Keras 3.15 lacks the second.
+DENSE = tuple(getattr(keras.layers, name, keras.layers.Dense) for name in ("Dense", "TernaryDense"))
 
 
 def own_attributes(layer: Any) -> dict[str, Any]:
@@ -57,7 +61,7 @@ def automatic_name(kind: type) -> str:
     return str(to_snake_case(kind.__name__))
 
 
-def own_initializers(layer: Any) -> list[Any]:
+def own_initializers(layer: Any, seed: int) -> list[Any]:
     """Return the initializer of each of `own_weights` and `own_state`, or None where the layer assigns to it.
 
     A variable forgets its initializer once that has run, so this builds a copy in which none runs.
@@ -66,7 +70,7 @@ def own_initializers(layer: Any) -> list[Any]:
     with (
         _replaced("object_name_uids", names),
         _replaced("uninitialized_variables", []),
-        seeded(0),
+        seeded(seed),
         keras.StatelessScope(initialize_variables=False) as scope,
     ):
         other = _unbuilt_copy(layer)

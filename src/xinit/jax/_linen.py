@@ -78,7 +78,9 @@ class LinenWalker:
                 path, attribute = split_name(name, self.layers)
                 if name in self.names:  # another collection has the same name
                     attribute = dotted(collection, attribute)
-                held = self.held.get(full_name) or Held("other" if collection == "params" else "buffer", OWN)
+                held = self.held.get(full_name)
+                if held is None or (held.axes and held.layout(x.shape) is None):
+                    held = Held("other" if collection == "params" else "buffer", OWN)
                 if annotation := annotation_of(box):
                     x = annotated(x, *annotation)
                 uses.append(Use(path, attribute, self.layers[path], x, held))

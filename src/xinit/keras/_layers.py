@@ -1,22 +1,18 @@
 """What the layers of Keras keep in each of their variables."""
 
-import copy
 from typing import Any
 
-import keras
 from keras import layers
 
 import xinit
 from xinit._models.held import Held, bias, einsum, embedding, matrix, statistic
-from xinit._models.rules import Rule
 from xinit._upstream import keras as upstream
-from xinit.keras._drop_ins import get
+from xinit.keras._own import as_rule, own_rule
 
 _NORMS = (layers.BatchNormalization, layers.LayerNormalization, layers.GroupNormalization)
 _GATES = {layers.SimpleRNNCell: 1, layers.GRUCell: 3, layers.LSTMCell: 4, upstream.ConvLSTMCell: 4}
 WITH_KERNELS = (
-    layers.Dense,
-    layers.TernaryDense,
+    *upstream.DENSE,
     layers.EinsumDense,
     upstream.Convolution,
     upstream.TransposedConvolution,
@@ -64,51 +60,7 @@ def _kernel(layer: Any, name: str, shape: tuple[int, ...]) -> Held:
             return matrix(f"{field}oi", twin=False)
         case (upstream.DepthwiseConvolution(), _) | (_, "depthwise_kernel"):
             return matrix(f"{field}bo", twin=name == "kernel")  # each channel is a layer with one input
-        case layers.Dense() | layers.TernaryDense(), _:
+        case _ if isinstance(layer, upstream.DENSE):
             return matrix("io")
     gates = next((count for cell, count in _GATES.items() if isinstance(layer, cell)), 1)
     return matrix(f"{field}io", groups=gates, twin=False)
-
-
-def own_rule(layer: Any, variable: Any) -> Rule:
-    """Return the rule that runs a variable's own initializer, which is looked for only if it is needed."""
-
-    def find(parameter: Any) -> Rule:
-        problem = f"cannot find the initializer of {variable.name!r} in a {type(layer).__name__}"
-        try:
-            initializers = upstream.own_initializers(layer)
-        except Exception as error:  # the layer's own code may raise anything
-            raise ValueError(f"{problem}, which cannot be rebuilt ({error}); give it a rule") from error
-        variables = [*upstream.own_weights(layer), *upstream.own_state(layer)]
-        initializer = initializers[[each is variable for each in variables].index(True)]
-        if initializer is None:
-            raise ValueError(f"{problem}, which assigns to it; give it a rule")
-        return as_rule(initializer)
-
-    return xinit.per_parameter(find)
-
-
-def as_rule(initializer: Any) -> Rule:
-    """Return a rule that runs one of Keras's initializers with the weight's key in place of its seed."""
-    if type(initializer) in (keras.initializers.Zeros, keras.initializers.Ones):
-        return xinit.zeros if type(initializer) is keras.initializers.Zeros else xinit.ones
-
-    def run(x: Any, *, rng: Any) -> Any:
-        seed = int(rng.to_numpy().integers(2**31))
-        with upstream.seeded(seed):
-            return _reseeded(initializer, seed)(
-                tuple(x.shape), dtype=keras.backend.standardize_dtype(x.dtype)
-            )
-
-    run.__name__ = getattr(initializer, "__name__", type(initializer).__name__)
-    return run
-
-
-def _reseeded(initializer: Any, seed: int) -> Any:
-    """Return a copy with another seed. One of Keras's own becomes its drop-in."""
-    if not hasattr(initializer, "seed"):
-        return initializer
-    is_built_in = type(initializer).__module__.startswith("keras.")
-    other = get(keras.initializers.serialize(initializer)) if is_built_in else copy.copy(initializer)
-    other.seed = seed
-    return other

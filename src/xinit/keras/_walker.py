@@ -10,8 +10,9 @@ from xinit._models.held import BUFFER, OTHER, Held
 from xinit._models.layered import Layered, Use, dotted
 from xinit._models.tied_output import is_used_as_output
 from xinit._upstream.keras import own_layers, own_state, own_weights
-from xinit.keras._layers import WITH_KERNELS, held_by, own_rule
+from xinit.keras._layers import WITH_KERNELS, held_by
 from xinit.keras._names import Named, attributes_of, named
+from xinit.keras._own import own_rule
 
 
 def walk(model: Any) -> tuple[Layered, dict[str, Any]]:
