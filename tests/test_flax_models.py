@@ -276,14 +276,35 @@ def test_a_sharded_model_has_the_values_of_a_whole_one(kind, axis_type, transfor
     assert_same_bits(x, xinit.xavier_uniform((8, 16), rng=xinit.Key(0).fold("weight")).T)
 
 
-def test_out_shardings_leaves_each_device_only_its_piece_of_a_twin():
-    sharding = NamedSharding(jax.make_mesh((8,), ("x",), (AxisType.Auto,)), P(None, "x"))
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("framework", ["nnx", "linen"])
+def test_out_shardings_leaves_each_device_only_its_piece_of_a_twin(framework, axis_type):
     abstract = nnx.eval_shape(lambda: nnx.Linear(512, 1024, rngs=nnx.Rngs(0)))
-    make = jax.jit(lambda key: init_module(abstract, rng=key).kernel[...], out_shardings=sharding)
-    program = make.lower(jax.random.key(0)).compile().as_text()
+
+    def kernel(key):
+        if framework == "nnx":
+            return init_module(abstract, rng=key).kernel[...]
+        return init_module(nn.Dense(1024), inputs=(jnp.ones(512),), rng=key)["params"]["kernel"]
+
+    with jax.set_mesh(jax.make_mesh((8,), ("x",), (axis_type,))):
+        program = jax.jit(kernel, out_shardings=P(None, "x")).lower(jax.random.key(0)).compile().as_text()
     assert "f32[512,128]" in program
     assert "[512,1024]" not in program
     assert "[1024,512]" not in program
+
+
+def test_a_linen_weight_with_its_own_initializer_follows_its_annotation():
+    layer = nn.LayerNorm(scale_init=nn.with_partitioning(nn.initializers.normal(), ("x",)))
+    with jax.set_mesh(jax.make_mesh((8,), ("x",), (AxisType.Auto,))):
+        assert init_module(layer, inputs=(X,), rng=0)["params"]["scale"].value.sharding.spec == P("x")
+
+
+def test_an_abstract_model_needs_its_mesh():
+    annotated = nnx.with_partitioning(nn.initializers.zeros, (None, "x"))
+    with jax.set_mesh(jax.make_mesh((8,), ("x",), (AxisType.Auto,))):
+        abstract = nnx.eval_shape(lambda: nnx.Linear(4, 8, kernel_init=annotated, rngs=nnx.Rngs(0)))
+    with pytest.raises(ValueError, match="set_mesh"):
+        init_module(abstract, rng=0)
 
 
 def test_mistakes_name_their_remedy():

@@ -220,6 +220,31 @@ def test_an_embedding_that_is_the_output_layer_gets_the_weights():
         )
 
 
+@pytest.mark.parametrize(
+    ("rule", "mean", "std"),
+    [
+        (keras.initializers.HeNormal(), 0, (2 / 9) ** 0.5),
+        (xinit.keras.LecunUniform(input_axes=[2], output_axes=[3]), 0, 1000**-0.5),
+        (xinit.keras.Initializer("kaiming_normal", gain=3), 0, 1),
+        (xinit.keras.Orthogonal(gain=3), 0, 1),
+        (xinit.keras.RandomNormal(1, 2), 1, 2),
+        (xinit.keras.TruncatedNormal(1, 2), 1, 2 * 0.88),
+        (xinit.keras.RandomUniform(1, 2), 1.5, 12**-0.5),
+        (xinit.keras.Constant(4), 4, 0),
+        (xinit.keras.Ones(), 1, 0),
+    ],
+)
+def test_keras_initializers_are_rules_with_the_layout_of_the_layer(rule, mean, std):
+    x = init_module(built(layers.DepthwiseConv2D, (3,), {}, (1, 4, 4, 1000)), rule, rng=0).kernel.numpy()
+    assert x.mean() == pytest.approx(mean, abs=0.05 * std)
+    assert x.std() == pytest.approx(std, rel=0.03)
+
+
+def test_a_rule_with_a_seed_of_its_own_is_refused():
+    with pytest.raises(ValueError, match="binds rng"):
+        init_module(small(), xinit.keras.HeNormal(seed=0))
+
+
 def test_no_rng_follows_the_global_seed():
     def kernel(seed):
         keras.utils.set_random_seed(seed)

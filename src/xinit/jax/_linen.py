@@ -48,7 +48,7 @@ class LinenWalker:
 
             def own_values(jax_key: Any) -> dict[str, Any]:
                 values = arrays_in(self.init(jax_key))  # XLA drops the forward pass and the other weights
-                return {name: jnp.asarray(values[name], device=x.sharding) for name, x in rest.items()}
+                return {name: _placed(values[name], x.sharding) for name, x in rest.items()}
 
             arrays |= jax.jit(own_values)(key.to_jax())
         return with_arrays(self.variables, arrays)
@@ -81,15 +81,24 @@ class LinenWalker:
                 held = self.held.get(full_name)
                 if held is None or (held.axes and held.layout(x.shape) is None):
                     held = Held("other" if collection == "params" else "buffer", OWN)
-                if annotation := annotation_of(box):
-                    x = annotated(x, *annotation)
-                uses.append(Use(path, attribute, self.layers[path], x, held))
+                uses.append(Use(path, attribute, self.layers[path], _abstract(x, box), held))
                 self.names[uses[-1].name] = full_name
         return uses
 
 
 def _with_values(x: Any) -> Any:
     return jnp.zeros(x.shape, x.dtype, device=x.sharding) if isinstance(x, jax.ShapeDtypeStruct) else x
+
+
+def _abstract(x: Any, box: Any) -> Any:
+    """Keep only a sharding that the model asks for, so that `out_shardings` can decide the rest."""
+    if not any(getattr(x.sharding, "spec", ())):
+        x = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return annotated(x, *annotation) if (annotation := annotation_of(box)) else x
+
+
+def _placed(x: Any, sharding: Any) -> Any:
+    return x if sharding is None else jax.lax.with_sharding_constraint(x, sharding)
 
 
 def _in_flat_order(variables: Any) -> list[str]:

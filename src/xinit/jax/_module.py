@@ -10,8 +10,9 @@ import xinit
 from xinit._models.layered import keyed_steps, plan_layers
 from xinit._models.report import table
 from xinit._models.rules import Own, Rule, Rules
-from xinit._models.steps import model_key
+from xinit._models.steps import Step, model_key
 from xinit._rng.key import Rng
+from xinit._upstream.jax import is_eager
 from xinit.jax._walker import Walker
 
 
@@ -56,6 +57,7 @@ def init_module(
     """
     walker = _walker(model, inputs, keywords)
     plan = plan_layers(walker.found, weights, rules)
+    _require_devices(plan.steps)
     if verbose:
         print(table(plan))
     key, new, own = model_key(plan.steps, rng), {}, []
@@ -100,6 +102,18 @@ def _walker(model: Any, inputs: Any, keywords: Mapping[str, Any]) -> Walker:
         f"expected a module of Flax NNX, Flax linen or Equinox, got a {type(model).__name__}; "
         "for a tree of arrays use xinit.init_tree"
     )
+
+
+def _require_devices(steps: Sequence[Step]) -> None:
+    """Refuse a model from `eval_shape`, which forgets the devices of a mesh, outside that mesh."""
+    if is_eager() and jax.sharding.get_abstract_mesh().empty:
+        for step in steps:
+            if isinstance(
+                getattr(getattr(step.x, "sharding", None), "mesh", None), jax.sharding.AbstractMesh
+            ):
+                raise ValueError(
+                    f"{step.name} is sharded over a mesh; call init_module inside jax.set_mesh(mesh)"
+                )
 
 
 def _is_module_of(framework: str, node: Any) -> bool:

@@ -14,6 +14,7 @@ from keras.initializers import (  # these draw nothing
     zeros,
 )
 
+from xinit.keras._as_rules import register as _register_as_rules
 from xinit.keras._check import calibrate, check
 from xinit.keras._drop_ins import (
     GlorotNormal,
@@ -31,6 +32,8 @@ from xinit.keras._drop_ins import (
 )
 from xinit.keras._initializer import Initializer
 from xinit.keras._module import describe_module, init_module
+
+_register_as_rules()
 
 glorot_normal, glorot_uniform = GlorotNormal, GlorotUniform
 he_normal, he_uniform = HeNormal, HeUniform

@@ -4,6 +4,7 @@ Each inherits its signature, attributes, errors and config from its namesake, an
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ import numpy as np
 from keras import initializers
 
 import xinit
+from xinit._spec.arguments import Shape
 from xinit._spec.layout import Roles, roles_from_axes
 from xinit.keras._tensors import draw, saveable
 
@@ -72,16 +74,7 @@ class VarianceScaling(_DropIn, initializers.VarianceScaling):  # type: ignore[mi
     """Draw with variance ``scale / fan``. Both fans of a vector are its length."""
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> Any:
-        shape = tuple(shape)
-        if self.input_axes is not None and self.output_axes is not None:
-            # An axis that is named in neither fan is a stack here, and not a receptive field.
-            roles = roles_from_axes(shape, self.input_axes, self.output_axes)
-            layout = Roles(roles.axes.replace("r", "b"))
-        else:
-            layout = Roles("...io" if len(shape) > 1 else "r" * len(shape))
-        distribution = "normal" if self.distribution == "untruncated_normal" else self.distribution
-        params = {"scale": self.scale, "mode": self.mode, "distribution": distribution}
-        return self._draw(xinit.variance_scaling, shape, dtype, layout=layout, **params)
+        return self._draw(variance_scaling_of(self, tuple(shape)), shape, dtype)
 
 
 @saveable
@@ -121,6 +114,22 @@ def get(identifier: Any) -> Any:
     if found is identifier or drop_in is None or not issubclass(drop_in, type(found)):
         return found
     return drop_in.from_config(found.get_config())
+
+
+def variance_scaling_of(initializer: Any, shape: Shape) -> partial[Any]:
+    """Return the call of xinit's that a ``VarianceScaling`` stands for."""
+    if initializer.input_axes is not None and initializer.output_axes is not None:
+        # An axis that is named in neither fan is a stack here, and not a receptive field.
+        axes = roles_from_axes(shape, initializer.input_axes, initializer.output_axes).axes.replace("r", "b")
+    else:
+        axes = "...io" if len(shape) > 1 else "r" * len(shape)
+    return partial(
+        xinit.variance_scaling,
+        scale=initializer.scale,
+        mode=initializer.mode,
+        distribution=initializer.distribution.removeprefix("untruncated_"),
+        layout=Roles(axes),
+    )
 
 
 def _are_numbers(*values: Any) -> bool:

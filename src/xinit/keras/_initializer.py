@@ -5,6 +5,7 @@ import inspect
 import json
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -58,11 +59,15 @@ class Initializer(keras.initializers.VarianceScaling):  # type: ignore[misc]
         self.layout, self.input_axes, self.output_axes = layout, input_axes, output_axes
 
     def __call__(self, shape: Sequence[int], dtype: Any = None) -> Any:
+        seed = random.getrandbits(64) if self.seed is None else self.seed
+        return draw(self.form(shape), shape, dtype, seed)
+
+    def form(self, shape: Sequence[int]) -> partial[Any]:
+        """Return the xinit initializer, with its parameters and its layout for this shape."""
         layout: str | Roles | None = self.layout
         if layout is None and self.input_axes is not None and self.output_axes is not None:
             layout = roles_from_axes(shape, self.input_axes, self.output_axes)
-        seed = random.getrandbits(64) if self.seed is None else self.seed
-        return draw(getattr(xinit, self.name), shape, dtype, seed, layout=layout or "...io", **self.params)
+        return partial(getattr(xinit, self.name), layout=layout or "...io", **self.params)
 
     def get_config(self) -> dict[str, Any]:
         layout = dataclasses.asdict(self.layout) if isinstance(self.layout, Layout) else self.layout
