@@ -6,6 +6,13 @@ from pathlib import Path
 import nox
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+FOR_OLDEST_TESTS = ["array-api-strict", "equinox", "flax", "peft", "pytest", "scipy", "transformers"]
+OLDEST_TESTS = [
+    *(f"tests/test_{name}.py" for name in ("stream", "equal_bits", "rngs", "tree", "keras_drop_in")),
+    *(f"tests/test_{name}.py" for name in ("torch_drop_in", "init_module", "build", "check_torch")),
+    *(f"tests/test_{name}.py" for name in ("jax", "twins")),
+    "-k=not tensorflow and not ranks and not traced_graph",  # PyTorch 2.7 words its refusals itself
+]
 
 
 def group(name):
@@ -37,13 +44,16 @@ def tests(session):
 
 @nox.session
 def minimums(session):
-    """Run the tests with the oldest version of everything that xinit declares."""
+    """Run the tests that lean most on other libraries, with the oldest declared version of each."""
     extras = PROJECT["project"]["optional-dependencies"]
     declared = PROJECT["project"]["dependencies"] + [
         each for name in extras.keys() - {"cuda12"} for each in extras[name]
     ]
-    session.install("-e.", *group("test"), *(requirement.replace(">=", "==") for requirement in declared))
-    session.run("pytest", *session.posargs)
+    floors = [requirement.split(",")[0].replace(">=", "==") for requirement in declared]
+    # PyPI has an old PyTorch only as a CUDA build, of several GB. It runs on the CPU all the same.
+    session.install("--no-compile", "-e.", *floors, *FOR_OLDEST_TESTS)
+    # The old libraries use parts of each other that are deprecated.
+    session.run("pytest", "-W", "ignore::DeprecationWarning", *(session.posargs or OLDEST_TESTS))
 
 
 @nox.session

@@ -48,6 +48,11 @@ def is_fake(x: Any) -> bool:
     return hasattr(x, "fake_mode")
 
 
+def default_device() -> Any:
+    # PyTorch 2.7's `get_default_device` overlooks `with torch.device(...)`.
+    return torch.empty(0).device
+
+
 def is_being_traced() -> bool:
     """Say whether `torch.jit.trace`, `torch.export` or `make_fx` is making a graph of this call."""
     if torch.compiler.is_exporting() or _is_tracing():

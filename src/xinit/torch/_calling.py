@@ -28,9 +28,11 @@ def drop_in(translate: Callable[Arguments, Call]) -> Callable[Arguments, Tensor]
         tensor: Any = args[0] if args else kwargs["tensor"]
         if "rng" not in params and (form is not xinit.identity_ or not hasattr(tensor, "placements")):
             return getattr(torch.nn.init, name)(*args, **kwargs)  # it draws nothing
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        is_torchs_rng = params.get("rng") is None or isinstance(params["rng"], torch.Generator)
+        # PyTorch 2.7 says that it is exporting inside `torch.compile` too.
+        if torch.compiler.is_compiling() and not (is_torchs_rng and torch.compiler.is_exporting()):
             form = torch.compiler.disable(form)
-        elif is_being_traced() and isinstance(params.get("rng"), torch.Generator | None):
+        elif is_torchs_rng and is_being_traced():
             return getattr(torch.nn.init, name)(*args, **kwargs)  # a graph can hold only PyTorch's operations
         try:
             return form(tensor, **params)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from xinit._rng.key import Key, Rng
-from xinit._upstream.torch import is_plain_memory
+from xinit._upstream.torch import default_device, is_plain_memory
 from xinit.torch._memory import reallocate
 from xinit.torch._record.notebook import Notebook
 from xinit.torch._record.recipes import Recipe, give_keys, recipes_of
@@ -61,7 +61,7 @@ def construct(
         # An attribute waits too if it is a view of a parameter or a buffer.
         waiting = {recipe.view.block for x, recipe in recipes.items() if uses[x][0].is_registered}
         all_names = tuple(use.name for places in uses.values() for use in places)
-        construction = Construction(key, rng is not None, all_names, torch.get_default_device())
+        construction = Construction(key, rng is not None, all_names, default_device())
         pending = {
             x: Pending(recipe, construction, x.device)
             for x, recipe in recipes.items()

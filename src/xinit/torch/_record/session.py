@@ -14,7 +14,7 @@ from xinit._rng.key import Key, raw_key
 from xinit._rng.torch import RECORDING
 from xinit._spec.shard import Box
 from xinit._stream.sampler import WORD_MASK, RawKey
-from xinit._upstream.torch import no_function_modes, replace_truncated_normal
+from xinit._upstream.torch import default_device, no_function_modes, replace_truncated_normal
 from xinit.torch._drop_ins import trunc_normal_
 from xinit.torch._record.history import Fill, find_arguments
 from xinit.torch._record.notebook import Notebook, paused
@@ -74,7 +74,7 @@ def recording(key: Key, *, may_exceed_memory: bool = False) -> Iterator[Notebook
     with ExitStack() as stack:
         stack.callback(RECORDING.reset, RECORDING.set(session))
         stack.enter_context(_TRUNCATED_NORMAL)
-        if torch.get_default_device().type != "cpu":
+        if default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
         stack.enter_context(session)
         stack.enter_context(Recorder(notebook, may_exceed_memory=may_exceed_memory))
