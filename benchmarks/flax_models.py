@@ -49,13 +49,16 @@ class LinenGpt(nn.Module):
         return embed.attend(nn.LayerNorm()(x))
 
 
+def abstract_nnx():
+    return nnx.eval_shape(lambda: NnxGpt(nnx.Rngs(0)))
+
+
 def first_call(framework, mode, contender):
     tokens, key = jnp.zeros((1, 8), int), jax.random.key(0)
     function = {
         ("NNX", "JAX"): lambda key: NnxGpt(nnx.Rngs(key)),
-        ("NNX", "xinit"): lambda key: xinit.jax.init_module(
-            nnx.eval_shape(lambda: NnxGpt(nnx.Rngs(0))), rng=key
-        ),
+        ("NNX", "xinit"): lambda key: xinit.jax.init_module(abstract_nnx(), rng=key),
+        ("NNX", "eval_shape"): lambda key: abstract_nnx(),
         ("linen", "JAX"): lambda key: LinenGpt().init(key, tokens),
         ("linen", "xinit"): lambda key: xinit.jax.init_module(LinenGpt(), inputs=(tokens,), rng=key),
     }[framework, contender]
@@ -64,13 +67,22 @@ def first_call(framework, mode, contender):
     return (time.perf_counter() - start) * 1e3
 
 
-def flax_gpt2():
-    """GPT-2-small in Flax, float32, first call in a new process, in ms. "JAX" is Flax's own."""
-    for framework in "NNX", "linen":
-        for mode in "eager", "jit":
-            command = [sys.executable, "-m", "benchmarks.flax_models", framework, mode]
-            times = {name: float(subprocess.check_output([*command, name])) for name in ("xinit", "JAX")}
-            yield with_ratios({"case": f"{framework}, {mode}", **times})
+def flax_gpt2(modes=("eager", "jit")):
+    """GPT-2-small in Flax, float32, in ms: the first call, best of 3 processes. "JAX" is Flax by itself.
+
+    xinit's time for NNX includes Flax's `eval_shape`, which also has a column of its own.
+    """
+
+    def best(*case):
+        command = [sys.executable, "-m", "benchmarks.flax_models", *case]
+        return min(float(subprocess.check_output(command)) for _ in range(3))
+
+    for mode in modes:
+        for framework in "NNX", "linen":
+            names = ["xinit", "JAX", *(["eval_shape"] if (framework, mode) == ("NNX", "eager") else [])]
+            yield with_ratios(
+                {"case": f"{framework}, {mode}", **{name: best(framework, mode, name) for name in names}}
+            )
 
 
 if __name__ == "__main__":

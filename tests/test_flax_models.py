@@ -1,5 +1,6 @@
 """Whole models in NNX, linen and Equinox: stacks, ties, rules, abstract models and sharding."""
 
+import gc
 from functools import partial
 
 import equinox as eqx
@@ -52,6 +53,7 @@ def test_nested_linen_transforms_also_after_a_plain_init():
     model = nn.vmap(nn.scan(nn.remat(nn.jit(Block)), length=3, **lifted), **lifted)()
     jax.eval_shape(model.init, KEY, X, None)
     for _ in range(2):
+        gc.collect()
         kernels = init_module(model, xinit.orthogonal, inputs=(X, None), rng=0)["params"]["up"]["kernel"]
         assert_orthonormal(kernels.reshape(2 * 3, 16, 8))
 
@@ -84,6 +86,11 @@ def test_an_unknown_linen_layer_gets_its_own_initializer():
     assert (variables["params"]["BatchNorm_0"]["scale"] == 0.5).all()
     jax.tree.map(assert_same_bits, jax.jit(init)(KEY), variables)
     assert not np.array_equal(init(1)["params"]["shift"], variables["params"]["shift"])
+
+
+def test_a_linen_einsum_that_gets_its_equation_when_called():
+    table = describe_module(nn.Einsum((8, 16)), inputs=(X, "bi,oi->bo"))
+    assert "(16, 8)" in table
 
 
 def test_keep_leaves_a_linen_weight_to_its_own_initializer():

@@ -137,6 +137,16 @@ def test_automatic_names_do_not_change_the_values():
     assert len(set(drawn)) == len(drawn) == 13
 
 
+def test_layers_whose_names_collide_get_their_own_values():
+    model = keras.Layer()
+    model.a, model.b, model.c = layers.Dense(2), layers.Dense(2, name="a"), layers.Dense(2, name="twice")
+    model.dense, model._x, model._y = layers.Dense(2), layers.Dense(2), layers.Dense(2, name="twice")
+    for layer in model.a, model.b, model.c, model.dense, model._x, model._y:
+        layer.build((1, 2))
+        layer.kernel.assign(np.zeros((2, 2)))
+    assert len({x.tobytes() for x in init_module(model, rng=0).get_weights() if x.any()}) == 6
+
+
 def test_an_unknown_layer_gets_its_own_initializers_and_global_state_is_untouched():
     layer = Custom()
     layer(np.ones((1, 4)))

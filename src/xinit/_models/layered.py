@@ -1,5 +1,6 @@
 """`init_module` for Flax, Equinox and Keras: from the arrays that a walker finds to steps and their keys."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -44,6 +45,9 @@ def dotted(*parts: object) -> str:
 def slots_of(model: Layered, weights: Rule) -> list[Slot]:
     uses = [use for uses in model.arrays for use in uses]
     parameters = _parameters(uses)
+    if len(parameters) < len(uses):
+        [(name, _)] = Counter(use.name for use in uses).most_common(1)
+        raise ValueError(f"two arrays have the name {name!r}, so they would get one key; rename one")
     slots = []
     for first, *others in model.arrays:
         ties = tuple(parameters[use.name] for use in others)

@@ -1,5 +1,6 @@
 """The walker for Flax linen, which traces `init` to see the layers."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ from xinit._rng.key import Key
 from xinit._upstream.flax import annotation_of, is_multiplied
 from xinit.jax._linen_layers import KNOWN, OWN, held_by
 from xinit.jax._walker import annotated, arrays_in, split_name, with_arrays
+
+_TRACES = itertools.count()
 
 
 class LinenWalker:
@@ -30,15 +33,14 @@ class LinenWalker:
             args, kwargs = jax.tree.map(_with_values, (inputs, dict(keywords)))
             # The second stream keeps `nn.jit` from reusing a trace that no interceptor saw.
             with nn.intercept_methods(self._record):
-                return model.init({"params": key, f"xinit{id(self)}": key}, *args, **kwargs)
+                return model.init({"params": key, f"xinit{next(_TRACES)}": key}, *args, **kwargs)
 
         self.init = jax.jit(init)
         traced = self.init.trace(jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32")))
         self.variables = traced.out_info
         self.names: dict[str, str] = {}  # from the name in rules to the one that starts with a collection
-        uses = self._uses()
-        places = {name: n for n, name in enumerate(_in_flat_order(self.variables))}
-        tables = [places[self.names[use.name]] for use in uses if use.held.role == "embedding"]
+        uses, outputs = self._uses(), list(arrays_in(self.variables))
+        tables = [outputs.index(self.names[use.name]) for use in uses if use.held.role == "embedding"]
         self.found = Layered([[use] for use in uses], is_multiplied(traced.jaxpr, tables))
 
     def rebuild(self, new: dict[str, Any], own: list[str], key: Key) -> Any:
@@ -60,7 +62,7 @@ class LinenWalker:
             return result
         path = dotted(*layer.path)
         self.layers.setdefault(path, layer)
-        if isinstance(layer, KNOWN) and (context.method_name != "setup" or isinstance(layer, nn.Embed)):
+        if isinstance(layer, KNOWN) and context.method_name in ("setup", "__call__"):
             equation = kwargs.get("einsum_str", args[1] if len(args) > 1 else None)
             for collection, variables in layer.variables.items():
                 for name, x in arrays_in(variables).items():
@@ -99,7 +101,3 @@ def _abstract(x: Any, box: Any) -> Any:
 
 def _placed(x: Any, sharding: Any) -> Any:
     return x if sharding is None else jax.lax.with_sharding_constraint(x, sharding)
-
-
-def _in_flat_order(variables: Any) -> list[str]:
-    return list(arrays_in(jax.tree.map(lambda x: x, variables)))  # which sorts the keys of dicts

@@ -37,14 +37,13 @@ class NnxWalker:
         structure, state = nnx.split(self.model)
         state = nnx.from_flat_state(with_arrays(dict(nnx.to_flat_state(state)), arrays))
         model = nnx.merge(structure, state)
-        if missed := [
-            use for use in self.bare if use.is_abstract and use.name in new
-        ]:  # not part of the state
-            layers = NnxWalker(model).layers
-            for use in missed:
-                layer, name = layers[use.path], use.attribute.partition(".")[0]
-                filled = with_arrays({name: getattr(layer, name)}, {use.attribute: new[use.name]})
-                setattr(layer, name, nnx.data(filled[name]))
+        # An abstract array that is in no variable is not part of the state.
+        missed = [use for use in self.bare if use.is_abstract and use.name in new]
+        layers = NnxWalker(model).layers if missed else {}
+        for use in missed:
+            layer, name = layers[use.path], use.attribute.partition(".")[0]
+            filled = with_arrays({name: getattr(layer, name)}, {use.attribute: new[use.name]})
+            setattr(layer, name, nnx.data(filled[name]))
         return model
 
     def _visit(self, node: Any, path: str, ancestors: tuple[Any, ...]) -> None:
@@ -96,6 +95,6 @@ def _new_stream(variable: Any, key: Key) -> Any:
     if isinstance(variable, nnx.RngCount):
         return zeros
     words = jax.random.bits(key.to_jax(), jax.random.key_data(zeros).shape, jnp.uint32)
-    return (
-        words if x.dtype == jnp.uint32 else jax.random.wrap_key_data(words, impl=jax.random.key_impl(zeros))
-    )
+    if x.dtype == jnp.uint32:  # the older kind of key
+        return words
+    return jax.random.wrap_key_data(words, impl=jax.random.key_impl(zeros))

@@ -3,6 +3,7 @@
 Keras numbers what has no name with a counter for the whole process, so `dense` becomes `dense_7`.
 """
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,25 +27,36 @@ def named(parts: Sequence[Any], holder: Named) -> Iterator[Named]:
     A part with no name of its own takes that of its attribute, or else is numbered within its holder.
     """
     attributes = {id(part): name for name, part in reversed(list(attributes_of(holder.part)))}
-    taken, counts = Counter(part.name for part in parts), Counter[str]()
+    counts = Counter(part.name for part in parts)
+    given = {part.name for part in parts if counts[part.name] == 1 and not _is_automatic(part)}
+    taken = given | {attributes[id(part)] for part in parts if id(part) in attributes}
     for part in parts:
-        kind = "variable" if isinstance(part, keras.Variable) else automatic_name(type(part))
-        is_automatic = re.fullmatch(rf"((forward|backward)_)?{kind}(_\d+)?", part.name)
-        if not is_automatic and taken[part.name] == 1:
-            # A layer may build the names of its parts from its own.
-            stable_name = part.name.replace(holder.part.name, holder.stable_name.rpartition(".")[2])
-            yield Named(part, part.name, stable_name if _is_renamed(holder) else part.name)
-        elif id(part) in attributes:
-            yield Named(part, attributes[id(part)], attributes[id(part)])
+        attribute = attributes.get(id(part))
+        if part.name in given:
+            yield Named(part, part.name, _without_automatic_name(part.name, holder))
+        elif attribute is not None and attribute not in given:
+            yield Named(part, attribute, attribute)
         else:
-            stem = kind if is_automatic else part.name
-            stable_name = f"{stem}_{counts[stem]}" if counts[stem] else stem
-            counts[stem] += 1
-            yield Named(part, part.name if taken[part.name] == 1 else stable_name, stable_name)
+            stem = _kind(part) if _is_automatic(part) else part.name
+            numbered = (f"{stem}_{n}" if n else stem for n in itertools.count())
+            taken.add(stable_name := next(name for name in numbered if name not in taken))
+            is_distinct = counts[part.name] == 1 and part.name not in attributes.values()
+            yield Named(part, part.name if is_distinct else stable_name, stable_name)
 
 
-def _is_renamed(holder: Named) -> bool:
-    return bool(re.fullmatch(rf"{automatic_name(type(holder.part))}(_\d+)?", holder.part.name))
+def _kind(part: Any) -> str:
+    return "variable" if isinstance(part, keras.Variable) else automatic_name(type(part))
+
+
+def _is_automatic(part: Any) -> bool:
+    return bool(re.fullmatch(rf"((forward|backward)_)?{_kind(part)}(_\d+)?", part.name))
+
+
+def _without_automatic_name(name: str, holder: Named) -> str:
+    """Steady a name that a layer has built from its own, as in ``f"{self.name}_hidden"``."""
+    if not _is_automatic(holder.part):
+        return name
+    return name.replace(holder.part.name, holder.stable_name.rpartition(".")[2])
 
 
 def attributes_of(layer: Any) -> Iterator[tuple[str, Any]]:
