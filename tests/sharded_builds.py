@@ -92,6 +92,10 @@ def check_pieces(mesh):
             materialize(layer.to(torch.bfloat16))
         assert_slices_of(layer, build(make, rng=0).to(torch.bfloat16))
 
+    written = defer(make, rng=0)
+    nn.init.zeros_(written.scaled)
+    with pytest.raises(ValueError, match="written to after defer"):
+        materialize(fully_shard(written, mesh=mesh))
     with pytest.raises(ValueError, match="same on every rank"):
         materialize(fully_shard(defer(make), mesh=mesh))
 

@@ -57,7 +57,9 @@ def in_rows(layer):
 
 
 def through_numpy(layer):
-    layer.weight.detach().numpy()[:5] = 1
+    array = layer.weight.detach().numpy()
+    layer.weight.normal_()
+    array[:5] = 1
 
 
 def with_forward_pass():
@@ -106,7 +108,7 @@ CONSTRUCTORS = {
     "rows": holding(in_rows),
     "numpy": holding(through_numpy),
     "tolist": setting(lambda x: torch.tensor(x.tolist())),
-    "list of tensors": setting(lambda x: torch.tensor([x[0, n] for n in range(300)])),
+    "list of tensors": setting(lambda x: torch.tensor(data=[x[0, n] for n in range(300)])),
     "exponential_": holding(lambda layer: layer.weight.exponential_(3)),
     "bernoulli": setting(lambda x: torch.bernoulli(torch.full_like(x, 0.3))),
     "randint": setting(lambda x: torch.randint(-5, 5, x.shape).float()),
@@ -120,6 +122,8 @@ CONSTRUCTORS = {
     "attribute": holding(lambda layer: setattr(layer, "projection", torch.randn(300, 300))),
     "mask": holding(lambda layer: layer.register_buffer("mask", torch.ones(400, 400).tril().bool())),
     "views": holding(lambda layer: setattr(layer, "half_weight", nn.Parameter(layer.weight[120:]))),
+    "expanded": holding(lambda layer: layer.register_buffer("rows", torch.randn(1, 80).expand(5, -1))),
+    "split at random": setting(lambda x: torch.cat(torch.arange(99.0).tensor_split(torch.randint(99, (1,))))),
     "frozen": lambda: nn.Linear(30, 40).requires_grad_(False),
     "lora": lambda: peft.get_peft_model(
         tiny("llama", "AutoModelForCausalLM")(), peft.LoraConfig(use_dora=True)
@@ -233,19 +237,25 @@ def test_weights_replace_only_random_trainable_matrices():
         layers["frozen"].requires_grad_(False)
         layers["masked"].weight.data[:, :7] = 1
         layers["scaled"].weight.data.mul_(0.01)
+        layers["masked"].weight.data.mul_(torch.arange(50) < 40)
         teacher = copy.deepcopy(layers["plain"]).requires_grad_(False)
-        return nn.ModuleDict(layers | {"teacher": teacher, "embed": nn.Embedding(9, 9)})
+        return nn.ModuleDict(layers | {"teacher": teacher, "embed": nn.Embedding(9, 9)}).double()
 
     expected = build(make, rng=0).state_dict()
     for name in "plain.weight", "masked.weight", "scaled.weight":
         expected[name] = xinit.kaiming_normal(expected[name], rng=KEY.fold(name))
-    expected["masked.weight"][:, :7] = 1
+    expected["masked.weight"][:, :7], expected["masked.weight"][:, 40:] = 1, 0
     expected["teacher.weight"] = expected["plain.weight"]
     for model in (
         build(make, xinit.kaiming_normal, rng=0),
         materialize(defer(make, rng=0), xinit.kaiming_normal),
     ):
         torch.testing.assert_close(model.state_dict(), expected, rtol=0, atol=0)
+
+
+def test_weights_replace_a_draw_that_numpy_has_seen():
+    layer = build(holding(lambda layer: layer.weight.detach().numpy()), xinit.xavier_normal, rng=0)
+    assert torch.equal(layer.weight, xinit.xavier_normal(layer.weight, rng=KEY.fold("weight")))
 
 
 def test_rules_override_anything():
@@ -338,7 +348,7 @@ def test_other_threads_draw_as_usual_and_nothing_stays_patched():
             lambda model: model.append(nn.Linear(2, 2, device="meta")),
             "1.weight: .* not made by the constructor",
         ),
-        (lambda model: setattr(model[0], "bias", nn.Parameter(torch.empty(9, device="meta"))), "shape"),
+        (lambda model: setattr(model[0], "bias", nn.Parameter(torch.empty(2, device="meta"))), "replaced"),
         (materialize, "materialized already"),
     ],
 )
@@ -349,9 +359,54 @@ def test_changes_that_would_be_lost_are_refused(change, message):
         materialize(model)
 
 
+def test_a_write_is_noticed_in_a_copy_too():
+    model = defer(lambda: nn.Linear(2, 2), rng=0)
+    model.load_state_dict({"bias": torch.ones(2, device="meta")}, strict=False)
+    with pytest.raises(ValueError, match="bias: it was written to"):
+        materialize(copy.deepcopy(model))
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model)
+
+
+def test_loaded_values_can_be_kept():
+    model = defer(lambda: nn.Linear(2, 2), rng=0)
+    model.load_state_dict({"bias": torch.ones(2)}, strict=False, assign=True)
+    with pytest.raises(ValueError, match=r"give it xinit\.keep"):
+        materialize(model)
+    assert materialize(model, rules={"bias": xinit.keep}).bias.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("options", [{"rules": {"typo": xinit.ones}}, {"shape": "not a shape"}])
+def test_a_cached_constant_survives_a_failure(options):
+    def make():
+        layer = nn.Module()
+        layer.register_buffer("mask", torch.ones(512, 512).tril())
+        cache.append(layer.mask)
+        torch.empty(options.get("shape", 1))
+        return layer
+
+    cache = []
+    with pytest.raises((TypeError, ValueError)):
+        build(make, rules=options.get("rules"), rng=0)
+    assert torch.equal(cache[0], torch.ones(512, 512).tril())
+
+
+def test_the_default_dtype_is_that_of_the_construction():
+    make = setting(lambda x: torch.randint(1000, x.shape) / 1000)
+    model = defer(make, rng=0)
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        materialize(model)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_same_tensors(model, build(make, rng=0))
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="init_module"):
         build(nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="has no values"):
+        build(lambda: nn.Linear(2, 2, device="meta"))
     with pytest.raises(TypeError, match="got a NoneType"):
         build(lambda: None)
     model = defer(lambda: nn.Linear(2, 2), rng=0)

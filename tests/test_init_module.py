@@ -276,6 +276,36 @@ def test_an_unknown_layer_gets_its_own_reset(device):
     assert model[1].weight.tolist() == [0.25] * 3
 
 
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.state = nn.Parameter(torch.ones(30, 30)), [torch.ones(3)]
+
+    def reset_parameters(self):
+        self.mask = torch.rand(30, 30) > 0.5
+        self.weight.data.normal_().mul_(self.mask)
+        self.weight.data /= self.weight.std().item()
+        self.state[0].zero_()
+
+
+def test_a_reset_that_reads_values_and_sets_attributes():
+    first, second = (init_module(Masked(), rng=seed) for seed in (0, 1))
+    assert not torch.equal(first.weight, second.weight)
+    assert torch.equal(first.weight != 0, first.mask)
+    assert first.weight.std().item() == pytest.approx(1)
+    describe_module(layer := Masked())
+    assert layer.state[0].all()
+
+
+def test_a_reset_that_needs_values_is_refused_on_the_meta_device():
+    class Halving(nn.PReLU):
+        def reset_parameters(self):
+            self.weight.data.mul_(0.5)
+
+    with pytest.raises(ValueError, match="needs its old values"):
+        init_module(Halving(device="meta"), device="cpu")
+
+
 def test_a_dry_run_does_not_reset():
     model = spoiled(nn.PReLU())
     assert "own values" in describe_module(model)

@@ -60,7 +60,10 @@ def check_rule(parameter: Parameter, x: Any, rule: Rule, *, in_place: bool) -> S
         try:
             inspect.signature(rule).bind(x, rng=None)
         except TypeError as error:
-            raise TypeError(f"its rule must be callable as f(x, *, rng): {error}") from None
+            raise TypeError(
+                f"its rule must be callable as f(x, *, rng): {error}; "
+                "in place of a framework's initializer, use its namesake in xinit.torch or xinit.jax"
+            ) from None
         return Step(parameter, x, rule)
     if isinstance(core_rule, partial) and core_rule.args:
         raise TypeError(

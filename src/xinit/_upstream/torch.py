@@ -83,9 +83,9 @@ def storage_size(x: Any) -> int:
         return int(x.untyped_storage().nbytes())
 
 
-def version_of(x: Any) -> int:
-    """Count the writes to a tensor."""
-    return 0 if x.is_inference() else int(x._version)
+def was_written(x: Any) -> bool:
+    """Say whether a tensor has been changed in place since it got its memory."""
+    return not x.is_inference() and version(x) > 0
 
 
 def local_tensor(x: Any) -> Any:
@@ -95,7 +95,7 @@ def local_tensor(x: Any) -> Any:
 
 def swap_memory(x: Any, local: Any) -> None:
     """Give `x` the memory and device of `local`. Unlike `swap_tensors`, this allows references to `x`."""
-    new = local
+    new = local = local.data  # which has not been written to
     if hasattr(x, "_local_tensor"):
         new = type(x)(local, x._spec, requires_grad=False)
         x._local_tensor = local
@@ -104,15 +104,6 @@ def swap_memory(x: Any, local: Any) -> None:
     for name, each in hooks.items():
         if each:
             setattr(x, name, each)  # registers them with the new memory
-
-
-def shallow_copy(
-    layer: Any, parameters: dict[str, Any], buffers: dict[str, Any], layers: dict[str, Any]
-) -> Any:
-    """Return a layer with the attributes of `layer`, but with other tensors and layers in it."""
-    copy = object.__new__(type(layer))
-    vars(copy).update(vars(layer), _parameters=parameters, _buffers=buffers, _modules=layers)
-    return copy
 
 
 # The public iterators skip the later names of whatever a layer holds twice.

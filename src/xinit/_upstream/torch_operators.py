@@ -12,7 +12,8 @@ class Operator:
         self.op = op
         self.name: str = op.overloadpacket.__name__
         self.kind = self.name.removeprefix("new_").removesuffix("_like")  # "ones" for `ones_like`
-        self.is_pytorchs: bool = op.namespace == "aten"
+        # Collectives, extensions and quantization have effects that their schemas do not show.
+        self.can_wait: bool = op.namespace == "aten" and "quantize" not in self.name
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
         self.is_elementwise = torch.Tag.pointwise in op.tags or self.name in ("tril", "triu")
         # `lift_fresh` is formally a view, but it is how `torch.tensor` announces a new tensor.

@@ -50,8 +50,14 @@ def build(
     device = None if device is None else as_device(device)
     model, construction, pending = construct(make, rng, is_deferred=False)
     tagged = Tagged(construction, pending, {})
-    has_nothing_to_plan = weights is None and rules is None and not verbose
-    overrides = {} if has_nothing_to_plan else plan_recorded(model, tagged, weights, rules, verbose)
+    needs_plan = weights is not None or rules is not None or verbose or construction.has_meta_tensors
+    try:
+        overrides = plan_recorded(model, tagged, weights, rules, verbose) if needs_plan else {}
+    except Exception:
+        for x, (_, recipe, _) in pending.items():
+            if not recipe.is_random:  # it may live on, as in a cache
+                recipe.fill(x)
+        raise
     fill_recorded(model, tagged, overrides, device, progress)
     return model
 

@@ -15,11 +15,11 @@ from xinit._upstream.torch import is_being_traced
 from xinit.torch._repeats import reusing_jobs
 
 # An in-place core initializer, and its keywords.
-Call = tuple[Callable[..., Any], dict[str, Any]]
+Translation = tuple[Callable[..., Any], dict[str, Any]]
 Arguments = ParamSpec("Arguments")
 
 
-def drop_in(translate: Callable[Arguments, Call]) -> Callable[Arguments, Tensor]:
+def drop_in(translate: Callable[Arguments, Translation]) -> Callable[Arguments, Tensor]:
     name = translate.__name__
 
     @wraps(translate)

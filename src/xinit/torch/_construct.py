@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import nn
 
 from xinit._rng.key import Key, Rng
-from xinit._upstream.torch import default_device, is_plain_memory
+from xinit._upstream.torch import default_device
 from xinit.torch._memory import reallocate
 from xinit.torch._record.notebook import Notebook
 from xinit.torch._record.recipes import Recipe, give_keys, recipes_of
+from xinit.torch._record.recorder import is_ordinary
 from xinit.torch._record.session import recording
 from xinit.torch._walk import Module, every_use
 
@@ -24,13 +25,22 @@ class Construction:
     has_own_seed: bool  # False if the key came from the global generator, which may differ between ranks
     names: tuple[str, ...]
     default_device: Any
+    has_meta_tensors: bool  # of the constructor's own making
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a deferred model cannot be pickled; call defer in each process, or materialize it first"
+        )
+
+    def __deepcopy__(self, memo: object) -> "Construction":
+        return self
 
 
 class Pending(NamedTuple):
     """A tensor that is waiting for its values."""
 
-    recipe: Recipe
     construction: Construction
+    recipe: Recipe
     device: Any  # where the constructor made it
 
     def __deepcopy__(self, memo: object) -> "Pending":
@@ -48,22 +58,28 @@ def construct(
         )
     key = Key(torch.default_generator if rng is None else rng)
     with recording(key, may_exceed_memory=is_deferred) as notebook:
-        model = make()
+        try:
+            model = make()
+        except Exception:
+            notebook.compute_constants()  # one may live on, as in a cache
+            raise
 
     with torch.no_grad():
         uses = every_use(model)
-        names = {x: places[0].name for x, places in uses.items() if _is_plain(x)}
-        if is_deferred:
-            _put_off_new_parameters(notebook, list(names))
+        names = {
+            x: places[0].name for x, places in uses.items() if not nn.parameter.is_lazy(x) and is_ordinary(x)
+        }
+        _put_off_parameters(notebook, list(names), is_deferred=is_deferred)
         recipes = recipes_of(notebook, names)
         give_keys(list(recipes.values()), key)
 
         # An attribute waits too if it is a view of a parameter or a buffer.
         waiting = {recipe.view.block for x, recipe in recipes.items() if uses[x][0].is_registered}
         all_names = tuple(use.name for places in uses.values() for use in places)
-        construction = Construction(key, rng is not None, all_names, default_device())
+        has_meta_tensors = any(x.is_meta for x in names)
+        construction = Construction(key, rng is not None, all_names, default_device(), has_meta_tensors)
         pending = {
-            x: Pending(recipe, construction, x.device)
+            x: Pending(construction, recipe, x.device)
             for x, recipe in recipes.items()
             if recipe.view.block in waiting
         }
@@ -76,13 +92,13 @@ def construct(
     return model, construction, pending
 
 
-def _is_plain(x: Any) -> bool:
-    return not nn.parameter.is_lazy(x) and x.layout is torch.strided and is_plain_memory(x)
-
-
-def _put_off_new_parameters(notebook: Notebook, tensors: list[Any]) -> None:
-    """Let constant parameters wait like the rest. Those of a model that existed before keep their memory."""
+def _put_off_parameters(notebook: Notebook, tensors: list[Any], *, is_deferred: bool) -> None:
+    """Give a recipe to those that have values but need one. A model that existed before keeps its memory."""
+    if not (is_deferred or notebook.shared):
+        return
     for x in tensors:
-        is_new = isinstance(x, nn.Parameter) and x.untyped_storage() in notebook.new_storages
-        if is_new and not x.is_meta:
-            notebook.put_off(x)
+        if isinstance(x, nn.Parameter) and not x.is_meta:
+            storage = x.untyped_storage()
+            was_drawn = notebook.shared.get(storage)  # so `weights` may replace it
+            if was_drawn or (is_deferred and storage in notebook.new_storages):
+                notebook.put_off(x)

@@ -13,17 +13,17 @@ from torch.nn.init import calculate_gain
 import xinit
 from xinit._rng.key import Rng
 from xinit._spec.arguments import choice
-from xinit.torch._calling import Call, drop_in
+from xinit.torch._calling import Translation, drop_in
 
 
 @drop_in
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Rng = None) -> Call:
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Rng = None) -> Translation:
     """Fill with U[a, b)."""
     return xinit.uniform_, {"low": a, "high": b, "rng": generator}
 
 
 @drop_in
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Rng = None) -> Call:
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Rng = None) -> Translation:
     """Fill with N(mean, std²)."""
     return xinit.normal_, {"mean": mean, "std": std, "rng": generator}
 
@@ -36,7 +36,7 @@ def trunc_normal_(
     a: float = -2.0,
     b: float = 2.0,
     generator: Rng = None,
-) -> Call:
+) -> Translation:
     """Fill with N(mean, std²) cut to [a, b]. The bounds are absolute, not multiples of `std`."""
     mean, std, a, b = float(mean), float(std), float(a), float(b)
     if std < 0 or a >= b:
@@ -50,14 +50,14 @@ def trunc_normal_(
 
 
 @drop_in
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Rng = None) -> Call:
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Rng = None) -> Translation:
     """Fill as `xinit.xavier_uniform` does."""
     _require_axes(tensor, 2)
     return xinit.xavier_uniform_, {"gain": _per_part(tensor, gain), "rng": generator}
 
 
 @drop_in
-def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Rng = None) -> Call:
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Rng = None) -> Translation:
     """Fill as `xinit.xavier_normal` does."""
     _require_axes(tensor, 2)
     return xinit.xavier_normal_, {"gain": gain, "rng": generator}
@@ -70,7 +70,7 @@ def kaiming_uniform_(
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
     generator: Rng = None,
-) -> Call:
+) -> Translation:
     """Fill as `xinit.kaiming_uniform` does. `a` is the slope of a leaky ReLU."""
     return _kaiming(
         xinit.kaiming_uniform_, tensor, _per_part(tensor, calculate_gain(nonlinearity, a)), mode, generator
@@ -84,27 +84,27 @@ def kaiming_normal_(
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
     generator: Rng = None,
-) -> Call:
+) -> Translation:
     """Fill as `xinit.kaiming_normal` does. `a` is the slope of a leaky ReLU."""
     return _kaiming(xinit.kaiming_normal_, tensor, calculate_gain(nonlinearity, a), mode, generator)
 
 
 @drop_in
-def orthogonal_(tensor: Tensor, gain: float = 1, generator: Rng = None) -> Call:
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Rng = None) -> Translation:
     """Fill with a semi-orthogonal matrix, whose columns are all axes but the first."""
     _require_axes(tensor, 2)
     return xinit.orthogonal_, {"gain": abs(gain), "rng": generator}  # -Q is distributed as Q is
 
 
 @drop_in
-def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Rng = None) -> Call:
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Rng = None) -> Translation:
     """Fill a matrix with N(0, std²), and zero the share `sparsity` of each column."""
     _require_axes(tensor, 2, 2)
     return xinit.sparse_, {"sparsity": sparsity, "std": std, "rng": generator}
 
 
 @drop_in
-def dirac_(tensor: Tensor, groups: int = 1) -> Call:
+def dirac_(tensor: Tensor, groups: int = 1) -> Translation:
     """Fill a convolution kernel with the Dirac delta, at tap ``size // 2``."""
     _require_axes(tensor, 3, 5)
     if len(tensor) % groups:
@@ -115,26 +115,26 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Call:
 
 
 @drop_in
-def eye_(tensor: Tensor) -> Call:
+def eye_(tensor: Tensor) -> Translation:
     """Fill a matrix with the identity."""
     _require_axes(tensor, 2, 2)
     return xinit.identity_, {}
 
 
 @drop_in
-def constant_(tensor: Tensor, val: float) -> Call:
+def constant_(tensor: Tensor, val: float) -> Translation:
     """Fill with `val`."""
     return xinit.constant_, {"value": val}
 
 
 @drop_in
-def zeros_(tensor: Tensor) -> Call:
+def zeros_(tensor: Tensor) -> Translation:
     """Fill with zeros."""
     return xinit.zeros_, {}
 
 
 @drop_in
-def ones_(tensor: Tensor) -> Call:
+def ones_(tensor: Tensor) -> Translation:
     """Fill with ones."""
     return xinit.ones_, {}
 
@@ -149,7 +149,7 @@ def sigmas_of(mean: float, std: float, a: float, b: float) -> tuple[float, float
     return lower, upper
 
 
-def _kaiming(form: Any, tensor: Tensor, gain: float, mode: str, generator: Rng) -> Call:
+def _kaiming(form: Any, tensor: Tensor, gain: float, mode: str, generator: Rng) -> Translation:
     if 0 in tensor.shape:
         warnings.warn("Initializing zero-element tensors is a no-op", stacklevel=5)
         return xinit.zeros_, {}

@@ -86,6 +86,7 @@ def _set_defaults(slots: dict[Any, Slot], tagged: Tagged, weights: Rule | None) 
     for x, slot in slots.items():
         recipe = recipes.get(x)
         if x.is_meta and not recipe:
+            slot.only_keep = None
             slot.no_keep = slot.no_default = (
                 "it has no values, and was not made by the constructor; make it there, or give it a rule"
             )
@@ -99,12 +100,8 @@ def _set_defaults(slots: dict[Any, Slot], tagged: Tagged, weights: Rule | None) 
             # The name at construction gives the key, and rules may use either.
             slot.parameter, slot.ties = replace(slot.parameter, name=recipe.name), slot.uses
         if x in tagged.conflicts:
-            slot.default, slot.no_default = (
-                None,
-                f"{tagged.conflicts[x]}; leave that step out, or give it a rule",
-            )
-            if x.is_meta or slot.parameter.role == "buffer":
-                slot.no_keep = slot.no_default
+            slot.default, slot.no_default = None, tagged.conflicts[x]
+            slot.no_keep = slot.no_default if x.is_meta else None
 
 
 def _home(x: Any, pending: Pending | None) -> Any:

@@ -11,20 +11,19 @@ from xinit._models.planner import ModelPlan, Slot, plan_model
 from xinit._models.report import table
 from xinit._models.rules import Own, Rule, Rules
 from xinit._models.steps import model_key, to_run
-from xinit._rng.key import Rng
+from xinit._rng.key import Key, Rng
 from xinit._upstream.torch import own_parameters
 from xinit.torch._fill import run_rule, takes_weights
 from xinit.torch._layers import NORMS
 from xinit.torch._memory import Device, advise, as_device, move_the_rest, reallocate
-from xinit.torch._record.recipes import Recipe, give_keys
-from xinit.torch._resets import record_resets
+from xinit.torch._resets import Resets, record_resets
 from xinit.torch._walk import Module, Use, slots_of, uses_of
 
 
 class Work(NamedTuple):
     plan: ModelPlan
     uses: dict[Any, list[Use]]
-    resets: dict[Any, Recipe]
+    has_resets: bool
 
 
 def init_module(
@@ -65,11 +64,11 @@ def init_module(
     1.weight  (1,)           -          own values      -       -
     """
     device = None if device is None else as_device(device)
-    plan, uses, resets = _plan_module(module, weights, rules, device=device, is_dry_run=False)
+    plan, uses, has_resets = _plan_module(module, weights, rules, device=device, is_dry_run=False)
     if verbose:
         print(table(plan))
     key = model_key(plan.steps, rng)
-    give_keys(list(resets.values()), key)
+    resets = record_resets(module, uses, key) if has_resets else Resets({}, {}, {})
     with torch.no_grad():
         if device is not None:
             empty = [x for x in uses if x.is_meta]
@@ -81,10 +80,13 @@ def init_module(
         steps = sorted(plan.steps, key=lambda step: step.job is not None or isinstance(step.rule, Own))
         for step in to_run(steps, progress):
             if isinstance(step.rule, Own):
-                resets[step.x].fill(step.x)
+                resets.recipes[step.x].fill(step.x)
             else:
-                replaces = resets.get(step.x) if step.name in plan.by_default else None
+                replaces = resets.recipes.get(step.x) if step.name in plan.by_default else None
                 run_rule(step, key.fold(step.name), uses[step.x], replaces)
+        _set_attributes(
+            resets, {step.parameter.layer: step.x.device for step in steps if step.name in plan.by_default}
+        )
     return module
 
 
@@ -103,7 +105,7 @@ def _plan_module(
 ) -> Work:
     uses = uses_of(module)
     slots = slots_of(uses)
-    resets = record_resets(module, uses)
+    resets = record_resets(module, uses, Key(0))  # the real key is taken only once all is checked
     for x, slot in slots.items():
         _, layer, attribute = uses[x][0]
         if recipe := resets.recipes.get(x):
@@ -123,7 +125,16 @@ def _plan_module(
         slot.no_default += ", or make the model with xinit.torch.build to get its author's initialization"
         if x in resets.failures:
             slot.default, slot.no_default = None, resets.failures[x]
-    return Work(plan_model(list(slots.values()), rules, in_place=True), uses, resets.recipes)
+    return Work(plan_model(list(slots.values()), rules, in_place=True), uses, bool(resets.recipes))
+
+
+def _set_attributes(resets: Resets, devices: dict[nn.Module, Any]) -> None:
+    """Give the layers that were reset the unregistered tensors that go with their new weights."""
+    for (_, layer, attribute), recipe in resets.attributes.items():
+        if layer in devices:
+            x = torch.empty(recipe.view.shape, dtype=recipe.view.dtype, device=devices[layer])
+            recipe.fill(x)
+            setattr(layer, attribute, x)
 
 
 def _require_values(slot: Slot, device: Any) -> None:

@@ -6,44 +6,63 @@ import torch
 from torch import nn
 
 from xinit._rng.key import Key
-from xinit._upstream.torch import is_plain_memory, own_buffers, own_layers, own_parameters, shallow_copy
+from xinit._upstream.torch import is_plain_memory
 from xinit.torch._layers import EMBEDDINGS, NORMS, WITH_MATRICES
-from xinit.torch._record.history import Note
+from xinit.torch._record.history import Note, map_arguments
 from xinit.torch._record.notebook import Notebook, copy_note, paused
-from xinit.torch._record.recipes import Recipe, recipes_of
+from xinit.torch._record.recipes import Recipe, give_keys, recipes_of
 from xinit.torch._record.session import recording
-from xinit.torch._walk import Use
+from xinit.torch._walk import Use, named_layers, own_attributes
 
 
 class Resets(NamedTuple):
-    recipes: dict[Any, Recipe]  # for each tensor that a reset sets; the draws have no keys yet
-    failures: dict[Any, str]  # for each tensor of a layer whose reset raised
+    recipes: dict[Any, Recipe]  # for each parameter or buffer that a reset sets
+    attributes: dict[Use, Recipe]  # the same for the tensors that a layer has not registered
+    failures: dict[Any, str]  # for each parameter whose reset cannot be used, the error if it has no rule
 
 
-def record_resets(module: nn.Module, uses: dict[Any, list[Use]]) -> Resets:
+def record_resets(module: nn.Module, uses: dict[Any, list[Use]], key: Key) -> Resets:
     """Find out what those resets do. The model itself is untouched."""
+    resets = Resets({}, {}, {})
     # A layer's reset runs after those of the layers inside it, as in a constructor.
-    layers = [layer for layer in reversed(list(module.modules())) if _has_own_reset(layer)]
-    if not layers:
-        return Resets({}, {})
-    failures: dict[Any, str] = {}
-    with recording(Key(0), may_exceed_memory=True) as notebook, torch.no_grad():
+    prefixes = {layer: prefix for prefix, layer in reversed(named_layers(module)) if _has_own_reset(layer)}
+    if not prefixes:
+        return resets
+    with recording(key, may_exceed_memory=True) as notebook, torch.no_grad():
         stand_ins = _StandIns(notebook)
-        for layer in layers:
+        for layer in prefixes:
             try:
-                stand_ins.for_layer(layer).reset_parameters()
+                stand_ins.of(layer).reset_parameters()
             except Exception as error:  # it matters only for a weight that has no rule
                 problem = f"{type(layer).__name__}.reset_parameters() raised {error!r}; give it a rule"
-                failures |= dict.fromkeys(layer.parameters(recurse=False), problem)
+                resets.failures.update(dict.fromkeys(layer.parameters(recurse=False), problem))
 
-    changed = {}
-    for x, places in uses.items():
-        for _, layer, attribute in places:
-            stand_in = stand_ins.changed_tensor(layer, attribute)
-            if stand_in is not None and stand_in.shape == x.shape:
-                changed[x] = stand_in
-    recipes = recipes_of(notebook, {stand_in: uses[x][0].name for x, stand_in in changed.items()})
-    return Resets({x: recipes[stand_in] for x, stand_in in changed.items()}, failures)
+    tensors = {
+        x: new for x, places in uses.items() for use in places if (new := stand_ins.changed(use)) is not None
+    }
+    places = (
+        Use(prefix + name, layer, name)
+        for layer, prefix in prefixes.items()
+        for name in own_attributes(stand_ins.of(layer))
+    )
+    attributes = {use: new for use in places if (new := stand_ins.changed(use)) is not None}
+    names = {new: use.name for use, new in attributes.items()} | {
+        new: uses[x][0].name for x, new in tensors.items()
+    }
+    recipes = recipes_of(notebook, names)
+    give_keys(list(recipes.values()), key)
+
+    resets.attributes.update({use: recipes[new] for use, new in attributes.items()})
+    for x, new in tensors.items():
+        if new.shape != x.shape or any(
+            stand_ins.unknown.intersection(note.needs) for note in recipes[new].history
+        ):
+            resets.failures[x] = (
+                "its layer's reset_parameters() needs its old values or changes its shape; give it a rule"
+            )
+        else:
+            resets.recipes[x] = recipes[new]
+    return resets
 
 
 class _StandIns:
@@ -51,46 +70,50 @@ class _StandIns:
 
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
-        self.layers: dict[nn.Module, Any] = {}
-        self.tensors: dict[Any, Any] = {}
+        self.copies: dict[Any, Any] = {}
         self.first_notes: dict[Any, tuple[Note, ...]] = {}
+        self.unknown: set[Note] = set()  # these stand for values that this process does not have
 
-    def for_layer(self, layer: nn.Module) -> Any:
-        if layer not in self.layers:
-            parameters, buffers = (
-                {name: self._for_tensor(x) for name, x in own(layer).items()}
-                for own in (own_parameters, own_buffers)
-            )
-            children = {
-                name: None if child is None else self.for_layer(child)
-                for name, child in own_layers(layer).items()
-            }
-            copy = self.layers[layer] = shallow_copy(layer, parameters, buffers, children)
-            if _has_known_reset(layer):
-                copy.reset_parameters()  # an outer reset may build on it
-            with paused():
-                for x in (*parameters.values(), *buffers.values()):
-                    if x is not None:
-                        self.first_notes[x] = self.notebook.view(x).last_notes()
-        return self.layers[layer]
+    def of(self, original: Any) -> Any:
+        """Return the stand-in for a layer or a tensor."""
+        if original not in self.copies:
+            if isinstance(original, nn.Module):
+                self._copy_layer(original)
+            else:
+                self._copy_tensor(original)
+        return self.copies[original]
 
-    def changed_tensor(self, layer: nn.Module, attribute: str) -> Any:
+    def changed(self, use: Use) -> Any:
         """Return the stand-in for a layer's tensor if a reset has changed or replaced it."""
-        x = getattr(self.layers.get(layer), attribute, None)
-        return None if x is None or self.notebook.view(x).last_notes() == self.first_notes.get(x) else x
-
-    def _for_tensor(self, x: Any) -> Any:
-        if x is None or nn.parameter.is_lazy(x):
+        x = getattr(self.copies.get(use.layer), use.attribute, None)
+        if x is None or not is_plain_memory(x) or x.is_meta:
             return None
-        if x not in self.tensors:
-            stand_in = torch.empty(x.shape, dtype=x.dtype, device="cpu")
-            with paused():
-                values = x.detach() if is_plain_memory(x) and not x.is_meta else torch.zeros((), device="cpu")
-                self.notebook.add(copy_note(self.notebook.view(stand_in, overwriting=True), values))
-            self.tensors[x] = (
-                nn.Parameter(stand_in, x.requires_grad) if isinstance(x, nn.Parameter) else stand_in
-            )
-        return self.tensors[x]
+        return None if self.notebook.view(x).last_notes() == self.first_notes.get(x) else x
+
+    def _copy_layer(self, layer: nn.Module) -> None:
+        copy = self.copies[layer] = object.__new__(type(layer))
+        vars(copy).update(map_arguments((torch.Tensor, nn.Module), self.of, vars(layer)))
+        if _has_known_reset(layer):
+            copy.reset_parameters()  # an outer reset may build on it
+            self._remember(*copy.parameters(recurse=False), *copy.buffers(recurse=False))
+
+    def _copy_tensor(self, x: Any) -> None:
+        if nn.parameter.is_lazy(x):
+            self.copies[x] = None
+            return
+        copy = torch.empty(x.shape, dtype=x.dtype, device="cpu")
+        has_values = is_plain_memory(x) and x.layout is torch.strided and not x.is_meta
+        with paused():
+            values = x.detach() if has_values else torch.zeros((), device="cpu")
+            self.notebook.add(note := copy_note(self.notebook.view(copy, overwriting=True), values))
+        if not has_values:
+            self.unknown.add(note)
+        self.copies[x] = nn.Parameter(copy, x.requires_grad) if isinstance(x, nn.Parameter) else copy
+        self._remember(self.copies[x])
+
+    def _remember(self, *tensors: Any) -> None:
+        with paused():
+            self.first_notes |= {x: self.notebook.view(x).last_notes() for x in tensors}
 
 
 def _has_known_reset(layer: nn.Module) -> bool:

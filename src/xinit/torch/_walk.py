@@ -104,7 +104,7 @@ def _parameter(x: Any, use: Use) -> Parameter:
 
 
 def _fans(layer: Any, attribute: str) -> tuple[int, int] | None:
-    matrix = own_parameters(layer).get(attribute)
+    matrix = dict(own_parameters(layer).items()).get(attribute)
     if matrix is None or nn.parameter.is_lazy(matrix):
         return None
     shape: Shape = tuple(matrix.shape)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import torch
+
 from xinit._api.jobs import Scheme, prepare
 from xinit._backends.torch import Torch
 from xinit._plans import Plan
@@ -93,6 +95,7 @@ class Call(Note):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: tuple[View, ...]  # the new tensors that it returns
+    default_dtype: Any = field(default_factory=torch.get_default_dtype)
 
     @classmethod
     def of(
@@ -140,7 +143,7 @@ def history_of(last_notes: Iterable[Note]) -> list[Note]:
     return sorted(found, key=lambda note: note.order)
 
 
-def map_arguments(kind: type, function: Any, value: Any) -> Any:
+def map_arguments(kind: type | tuple[type, ...], function: Any, value: Any) -> Any:
     """Apply `function` to each instance of `kind` in an operation's arguments or results."""
     if isinstance(value, kind):
         return function(value)

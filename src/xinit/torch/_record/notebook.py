@@ -22,6 +22,8 @@ class Notebook:
         self.key = key
         self.blocks: WeakKeyDictionary[Any, Block] = WeakKeyDictionary()
         self.new_storages: WeakSet[Any] = WeakSet()
+        # Storages that code out of sight may read and write, and whether their values are random.
+        self.shared: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
         self._nameless = itertools.count()
 
     def is_put_off(self, x: Any) -> bool:
@@ -41,7 +43,9 @@ class Notebook:
         """Note the values that `x` has, without copying them. It must not change afterwards."""
         if not self.is_put_off(x):
             view = self.view(x, overwriting=True)
-            self.add(copy_note(view, x.detach()))
+            note = copy_note(view, x.detach())
+            note.draws, note.key = self.shared.get(x.untyped_storage(), False), raw_key(self.key)
+            self.add(note)
 
     def add(self, note: Note) -> None:
         note = shortened(note)
@@ -78,6 +82,24 @@ class Notebook:
         self.compute(storages)
         for storage in storages:
             self.blocks.pop(storage, None)
+
+    def share(self, storages: list[Any]) -> None:
+        """Hand these storages over for good: from now on nothing in them is put off."""
+        for storage in storages:
+            self.shared[storage] = self._is_random(storage) or self.shared.get(storage, False)
+        self.hand_over(storages)
+
+    def update_shared(self) -> None:
+        if self.shared:
+            self.share([storage for storage in self.shared if storage in self.blocks])
+
+    def compute_constants(self) -> None:
+        with paused():
+            self.compute([storage for storage in self.blocks if not self._is_random(storage)])
+
+    def _is_random(self, storage: Any) -> bool:
+        writes = self.blocks[storage].writes if storage in self.blocks else []
+        return any(note.draws for note in history_of(note for _, note in writes))
 
     def _note_values(self, storage: Any, block: Block, *, are_random: bool = False) -> None:
         memory = _bytes_of(storage)

@@ -49,16 +49,22 @@ class Recorder(DispatchMode):
         if operator.is_view:
             return op(*args, **kwargs)
         with no_function_modes():
-            return self._handle(operator, args, kwargs)
+            result = self._handle(operator, args, kwargs)
+            self.notebook.update_shared()
+        return result
 
     def _handle(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         tensors = find_arguments(torch.Tensor, (*args, *kwargs.values()))
         if kwargs.get("device") == _META or any(x.is_meta for x in tensors):
             return operator.op(*args, **kwargs)
         # A generator of the constructor's own is the author's choice of values.
-        if not (operator.is_pytorchs and all(map(_is_plain, tensors))) or _has_own_generator(kwargs):
+        if not (operator.can_wait and all(map(is_ordinary, tensors))) or _has_own_generator(kwargs):
             return self._run(operator, args, kwargs, needed=tensors)
 
+        if operator.op is aten.normal.float_float:
+            mean, std, shape = args
+            x = self._make(operator_of(aten.empty.memory_format), (shape,), kwargs)
+            return self._note_overwrite(operator_of(aten.normal_.default), x, mean, std)
         is_put_off = any(map(self.notebook.is_put_off, tensors))
         is_factory = (
             operator.kind in _CONSTANT or operator.kind in _DRAWN or (is_put_off and operator.kind in _COPIES)
@@ -77,9 +83,8 @@ class Recorder(DispatchMode):
     def _run(self, operator: Operator, args: Any, kwargs: dict[str, Any], needed: list[Any]) -> Any:
         if needed:
             self.notebook.compute(storages_of(needed))
-            # Another library's operation may write without saying so.
             self.notebook.hand_over(
-                storages_of(operator.written(args, kwargs) if operator.is_pytorchs else needed)
+                storages_of(operator.written(args, kwargs) if operator.can_wait else needed)
             )
         if operator.draws and not _has_own_generator(kwargs):
             result = operator.call_seeded(seed_of(raw_key(self.notebook.nameless_key())), args, kwargs)
@@ -144,8 +149,8 @@ def storages_of(tensors: list[Any]) -> list[Any]:
     return [x.untyped_storage() for x in tensors if x.layout is torch.strided and not x.is_nested]
 
 
-def _is_plain(x: Any) -> bool:
-    return x.layout is torch.strided and is_plain_memory(x)
+def is_ordinary(x: Any) -> bool:
+    return x.layout is torch.strided and is_plain_memory(x) and not x.is_quantized
 
 
 def _has_own_generator(kwargs: dict[str, Any]) -> bool:

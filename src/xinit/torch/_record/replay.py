@@ -1,7 +1,7 @@
 """Runs a history: on each piece of its tensor where it can, and otherwise on the whole."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,7 +32,9 @@ def replay(history: Sequence[Note], target: View, x: Any) -> None:
         whole = torch.empty(target.shape, dtype=target.dtype, device="cpu")
         replay_whole(history, target, whole)
         for local, box in pieces(x):
-            local.copy_(whole[box.index_in(Box.of(target.shape))])
+            # An expanded tensor has one element for each of its broadcast axes.
+            stored = tuple(slice(1 if stride == 0 else None) for stride in local.stride())
+            local[stored].copy_(whole[box.index_in(Box.of(target.shape))][stored])
         return
     device = x.device if x.is_cpu or all(map(_is_same_on_any_device, history)) else torch.device("cpu")
     is_direct = x.dtype == target.dtype and x.device == device
@@ -67,7 +69,8 @@ def replay_whole(history: Sequence[Note], target: View, x: Any) -> None:
             _fill(note, tensor(note.written[0]), note.box)
         elif isinstance(note, Call):
             # Sums and vectorized functions round differently for each number of threads.
-            with _threads(1 if is_random and not is_exact(note) else torch.get_num_threads()):
+            threads = 1 if is_random and not is_exact(note) else torch.get_num_threads()
+            with _setting(torch.get_num_threads, torch.set_num_threads, threads):
                 _call(note, *map_arguments(View, tensor, (note.args, note.kwargs, note.results)))
     x.copy_(tensor(target))
 
@@ -113,11 +116,12 @@ def _call(note: Call, args: Any, kwargs: dict[str, Any], results: Sequence[Any])
     operator = note.operator
     if operator.has_device:
         kwargs["device"] = torch.device("cpu")
-    if operator.draws:
-        assert note.key is not None
-        values = operator.call_seeded(seed_of(note.key), args, kwargs)
-    else:
-        values = operator.op(*args, **kwargs)
+    with _setting(torch.get_default_dtype, torch.set_default_dtype, note.default_dtype):
+        if operator.draws:
+            assert note.key is not None
+            values = operator.call_seeded(seed_of(note.key), args, kwargs)
+        else:
+            values = operator.op(*args, **kwargs)
     for result, each in zip(results, find_arguments(torch.Tensor, [values]), strict=False):
         if result.shape == each.shape:  # what a kernel saves for its backward pass may differ in shape
             result.copy_(each)
@@ -131,13 +135,14 @@ def _is_same_on_any_device(note: Note) -> bool:
 
 
 @contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    if count == before:
+def _setting(get: Callable[[], Any], change: Callable[[Any], None], value: Any) -> Iterator[None]:
+    """Change one of PyTorch's global settings for a moment, unless it has that value already."""
+    before = get()
+    if value == before:
         yield
         return
-    torch.set_num_threads(count)
+    change(value)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        change(before)

@@ -23,6 +23,7 @@ from xinit.torch._record.replay import seed_of
 
 # These read a tensor's memory directly.
 _READS = {"tolist", "item", "__repr__", "__format__", "__float__", "__int__", "__index__", "__complex__"}
+_READS |= {"tensor_split"}
 # These read the tensors in a list directly.
 _FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 # These hand the memory to code that may write it.
@@ -40,9 +41,10 @@ class Session(TorchFunctionMode):  # type: ignore[misc]
         name = getattr(function, "__name__", "")
         if name in _HANDS_OVER:
             with paused():
-                self.notebook.hand_over(storages_of(find_arguments(torch.Tensor, args)))
+                self.notebook.share(storages_of(find_arguments(torch.Tensor, args)))
         elif name in _READS or name in _FROM_LISTS:
-            read = args if name in _READS else [each for each in args if isinstance(each, list | tuple)]
+            given = [*args, *(kwargs or {}).values()]
+            read = given if name in _READS else [each for each in given if isinstance(each, list | tuple)]
             if tensors := find_arguments(torch.Tensor, read):
                 with paused():
                     self.notebook.compute(storages_of(tensors))
@@ -64,6 +66,7 @@ class Session(TorchFunctionMode):  # type: ignore[misc]
             )
             note.key = None if key.words[0] == self._first_word else key
             self.notebook.add(note)
+            self.notebook.update_shared()
 
 
 @contextmanager
