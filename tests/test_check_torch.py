@@ -278,3 +278,44 @@ def test_calibrate_spares_a_head_that_is_an_embedding():
 def test_bad_models(model, error, message):
     with pytest.raises(error, match=message):
         check(model, X)
+
+
+def test_biases_do_not_hide_a_layer_that_passes_nothing_on():
+    model = mlp(6)
+    for layer in model[::2]:
+        nn.init.normal_(layer.bias)
+    assert not check(model, X).problems
+    nn.init.zeros_(model[4].weight)
+    assert [(problem.kind, problem.name) for problem in check(model, X).problems] == [("dead", "4")]
+
+
+@pytest.mark.parametrize("gain", ["relu", "tanh", 1])
+def test_fans_from_the_wrong_axis_in_a_shallow_model(gain):
+    model = nn.Sequential(nn.Linear(64, 256), nn.Tanh(), nn.Linear(256, 64), nn.Tanh(), nn.Linear(64, 10))
+    for right in xinit.kaiming_normal, xinit.xavier_uniform:
+        assert not check(init_module(model, partial(right, gain=gain), rng=0), X).problems
+    init_module(model, partial(xinit.kaiming_normal, gain=gain, layout="io"), rng=0)
+    assert "wrong axis" in check(model, X).problems[0].message
+
+
+def test_a_final_norm_or_a_second_output_hides_nothing():
+    steep = init_module(mlp(30, nn.Tanh), partial(xinit.xavier_normal, gain=10 / 3), rng=0)
+    assert check(steep.append(nn.LayerNorm(64)), X).problems
+    faint = Lambda(lambda layers, x: {"y": layers[0](x), "x": x}, mlp(30, gain=0.7))
+    assert check(faint, X).problems[0].kind == "vanishing"
+
+
+def test_what_the_forward_pass_writes_is_restored():
+    def forward(layers, x):
+        layers[0].weight.data.mul_(2)
+        layers[0].bias.data = layers[0].bias + 1
+        layers[0].seen.append(torch.rand(1, generator=layers[0].generator))
+        return layers[0](x)
+
+    layer = nn.Linear(64, 64)
+    layer.seen, layer.generator = [], torch.Generator()
+    before = copy.deepcopy(layer.state_dict())
+    check(Lambda(forward, layer), X)
+    torch.testing.assert_close(layer.state_dict(), before, rtol=0, atol=0)
+    assert layer.seen == []
+    assert torch.equal(layer.generator.get_state(), torch.Generator().get_state())

@@ -54,7 +54,13 @@ def declare(form):
         )
 
 
-plain = {name: getattr(xinit, name) for name in xinit.__all__ if getattr(xinit, name) not in SCHEMES}
-imports = sorted(f"from {value.__module__} import {name} as {name}" for name, value in plain.items())
+forms = {form.__name__ for form in SCHEMES}
+imports = [
+    f"from {node.module} import {alias.name} as {alias.name}"
+    for node in ast.parse(inspect.getsource(xinit)).body
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
+    if alias.name not in forms
+]
 print(HEADER.format(imports="\n".join(imports)))
 print("\n\n".join("\n".join(declare(form)) for form in SCHEMES))

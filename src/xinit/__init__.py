@@ -42,7 +42,7 @@ from xinit._api.initializers import (
 from xinit._api.schemes import xavier_bound
 from xinit._check.stack import calibrate, check
 from xinit._models.parameter import Parameter
-from xinit._models.rules import default, keep, per_parameter, where
+from xinit._models.rules import Rules, default, keep, per_parameter, where
 from xinit._models.tree import describe_tree, init_tree
 from xinit._rng.key import Key
 from xinit._spec.axes import fans
@@ -55,6 +55,7 @@ __all__ = [
     "Key",
     "Layout",
     "Parameter",
+    "Rules",
     "Shard",
     "calculate_gain",
     "calibrate",

@@ -13,6 +13,7 @@ from xinit._api.schemes import xavier_bound as xavier_bound
 from xinit._check.stack import calibrate as calibrate
 from xinit._check.stack import check as check
 from xinit._models.parameter import Parameter as Parameter
+from xinit._models.rules import Rules as Rules
 from xinit._models.rules import default as default
 from xinit._models.rules import keep as keep
 from xinit._models.rules import per_parameter as per_parameter

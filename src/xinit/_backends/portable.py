@@ -65,6 +65,8 @@ class Portable(MutableBackend):
         if not _is_mutable(x):
             raise immutable_error(self.xp)
         self.shape_of(x)  # refuses unknown sizes
+        if (view := _host_view(x)) is not None and view.flags.writeable:
+            NumPy.of(view).require_writable(view)
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
         if self._device_writer is None:

@@ -16,7 +16,7 @@ from xinit._backends.base import Backend, MutableBackend
 from xinit._backends.host import HOST
 from xinit._backends.torch_writers import writer_for
 from xinit._plans import Plan
-from xinit._rng.torch import ADAPTER, RECORDING
+from xinit._rng.torch import ADAPTER, RECORDING, refuse_tracing
 from xinit._spec.arguments import Shape
 from xinit._spec.dtypes import DType
 from xinit._spec.libraries import PYTORCH_LAYOUT
@@ -24,7 +24,7 @@ from xinit._spec.shard import Box
 from xinit._spec.strides import require_distinct_elements
 from xinit._stream.sampler import RawKey
 from xinit._upstream.torch import (
-    is_being_traced,
+    default_device,
     is_fake,
     is_loaded_by_transformers,
     is_plain_memory,
@@ -50,14 +50,14 @@ class Torch(MutableBackend):
 
     @classmethod
     def on(cls, device: Any, xp: Any = None) -> Backend:
-        return Torch(torch.get_default_device() if device is None else torch.device(device))
+        return Torch(default_device() if device is None else torch.device(device))
 
     @staticmethod
     def evaluate(function: Callable[..., Any], points: NDArray[Any]) -> Any:
         return function(torch.from_numpy(points)).detach().double().numpy()
 
     def require_writable(self, x: Any) -> None:
-        _refuse_tracing()
+        refuse_tracing()
         if x.layout is not torch.strided:
             raise TypeError(f"a {x.layout} tensor cannot be filled in place; fill a dense one and convert it")
         span = x.numel() if x.is_contiguous() else require_distinct_elements(x.shape, x.stride(), 1)
@@ -65,7 +65,7 @@ class Torch(MutableBackend):
             raise ValueError("the tensor's storage has been freed or shrunk; allocate it again first")
 
     def create(self, plan: Plan, box: Box, key: RawKey) -> Any:
-        _refuse_tracing()
+        refuse_tracing()
         x = torch.empty(box.shape, dtype=getattr(torch, plan.dtype.name), device=self.device)
         backend = Torch.of(x)  # a mode such as FakeTensorMode decides what `empty` returns
         if backend is _CPU:
@@ -97,14 +97,6 @@ _Memory: Any = ctypes.c_char * sys.maxsize
 @cache
 def _plain_on(device: Any) -> Torch:
     return Torch(device, plain=device.type != "meta")
-
-
-def _refuse_tracing() -> None:
-    if is_being_traced():
-        raise ValueError(
-            "xinit's draws cannot be part of a traced or exported graph; initialize before tracing, "
-            "or call a function of xinit.torch with no seed, which then draws as torch.nn.init does"
-        )
 
 
 def advise_huge_pages(x: Any) -> None:

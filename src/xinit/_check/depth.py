@@ -4,6 +4,7 @@ Residual branches and heads often start small or at zero on purpose. So somethin
 never comes back: a signal in any later layer, or a gradient in any earlier one.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from xinit._check.problem import Problem
 from xinit._check.record import Layer, Record
+from xinit._check.statistics import Summary
 
 # By what factor each may change: without normalization layers, and with them.
 # `python -m benchmarks.checks` shows what these limits catch.
@@ -19,6 +21,7 @@ SIGNAL_GROWTH = 20, 100
 GRADIENT_GROWTH = 60, 10_000  # batch norm multiplies gradients by hundreds in networks that train well
 SIGNAL_DECAY = 100
 GRADIENT_DECAY = 1000
+DEAF = 1e-5  # examples that differ by less, relative to their size, count as equal
 
 _REMEDY = "Check each layer's layout, use a {} gain, or run calibrate."
 
@@ -37,11 +40,14 @@ def signal_problems(record: Record, weighted: set[str]) -> Iterator[Problem]:
 
     faded = _faded_layers(record, min(start, 1) / SIGNAL_DECAY)
     if not any(layer.name in weighted for layer in faded[1:]) and not any(layer.is_norm for layer in faded):
-        return  # at most a small head
+        yield from _deafness_problems(record, weighted)
+        return  # at most a small head has faded
     if faded[0].output_std:
         here, end = faded[0].output_std, faded[-1].output_std
         message = f"the signal's std falls to {here:.3g} here, and ends at {end:.3g}."
         yield Problem("vanishing", faded[0].name, f"{message} {_REMEDY.format('larger')}")
+    elif not layers[0].input.peak and layers[0].input.size:
+        yield Problem("dead", faded[0].name, "the batch is all zeros. Check with real or random inputs.")
     else:
         message = "its output is constant, and no signal gets past it."
         remedy = "Start only heads and the ends of residual branches at zero, and keep biases near zero."
@@ -69,15 +75,37 @@ def gradient_problems(record: Record) -> Iterator[Problem]:
         yield Problem("vanishing", layers[faded[-1]].name, f"{message} {_REMEDY.format('larger')}")
 
 
+def _deafness_problems(record: Record, weighted: set[str]) -> Iterator[Problem]:
+    """Find where the examples of the batch become equal. Biases keep the std up, and so hide that."""
+
+    def is_deaf(values: Summary) -> bool:
+        return values.examples > 1 and values.difference <= DEAF * values.rms
+
+    deaf = list(itertools.takewhile(lambda layer: is_deaf(layer.output), reversed(record.layers)))[::-1]
+    matrices = [layer for layer in deaf if layer.name in weighted and not layer.is_norm]
+    if len(matrices) < 2 or not all(map(is_deaf, record.outputs)):
+        return  # at most a zero head
+    if deaf[0].input.examples == deaf[0].output.examples and not is_deaf(deaf[0].input):
+        message = "from here on, different examples give the same output."
+        remedy = "Start only heads and the ends of residual branches at zero, or use a larger gain."
+        yield Problem(
+            "vanishing" if deaf[0].output.difference else "dead", deaf[0].name, f"{message} {remedy}"
+        )
+
+
 def _allowed_growth(layers: list[Layer], limits: tuple[float, float]) -> float:
     plain, normalized = limits
-    return normalized if any(layer.is_norm for layer in layers) else plain
+    norms = sum(layer.is_norm for layer in layers)
+    # One at the start and one at the end do nothing for the many layers between.
+    return normalized if norms > 2 or 10 * norms >= len(layers) else plain
 
 
 def _faded_layers(record: Record, floor: float) -> list[Layer]:
     """Return the layers at the end of the model after which the signal stays below `floor`."""
     faded: list[Layer] = []
-    is_alive = any(not y.std < floor for y in record.outputs)
+    # If the last layer's output is returned, hidden states beside it do not make up for it.
+    ends_model = record.layers[-1].output in record.outputs
+    is_alive = not ends_model and any(not y.std < floor for y in record.outputs)
     for layer in reversed(record.layers):
         if is_alive or not layer.output_std < floor:
             break

@@ -10,6 +10,7 @@ import numpy as np
 
 from xinit._check.calls import Weight, first_signal
 from xinit._check.depth import gradient_problems, signal_problems
+from xinit._check.fans import fan_problems
 from xinit._check.problem import Problem
 from xinit._check.record import Layer, Record
 from xinit._check.units import activation_problems, non_finite_problems, norm_problems
@@ -92,8 +93,9 @@ def report_on(record: Record, weights: Iterable[Weight]) -> Report:
         *duplicate_problems(contents),
         *symmetry_problems(contents, {layer.path for layer in record.layers if not layer.is_norm}),
         *norm_problems(record, scales),
+        *fan_problems(record, weights),
         *activation_problems(record),
-        *signal_problems(record, set(scales)),
+        *signal_problems(record, set(scales) or {layer.name for layer in record.layers}),
         *gradient_problems(record),
         *non_finite_problems(record, set(scales)),
     ]

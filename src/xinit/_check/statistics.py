@@ -18,13 +18,23 @@ class Summary(NamedTuple):
     std: float = 0.0
     peak: float = 0.0  # the largest magnitude
     zeros: float = 0.0  # the share of values that are zero
+    examples: int = 0  # the length of the first axis
+    difference: float = 0.0  # the largest between the first and the last of them
 
     @classmethod
     def of(cls, measures: Iterable[Any]) -> "Summary":
-        size, sampled, nonzero, peak, unit, total, squares = map(float, measures)
+        size, sampled, nonzero, peak, unit, total, squares, examples, difference = map(float, measures)
         mean = total / size
         variance = max(squares / size - mean * mean, 0.0)
-        return cls(int(size), mean * unit, math.sqrt(variance) * unit, peak, 1 - nonzero / sampled)
+        return cls(
+            int(size),
+            mean * unit,
+            math.sqrt(variance) * unit,
+            peak,
+            1 - nonzero / sampled,
+            int(examples),
+            difference,
+        )
 
     @property
     def rms(self) -> float:
@@ -47,7 +57,20 @@ def measure(x: Any) -> tuple[Any, ...]:
     scaled = flat / unit
     total = xp.sum(scaled)
     scaled *= scaled
-    return size, sample.shape[0], xp.count_nonzero(sample), peak, unit, total, xp.sum(scaled)
+    examples = x.shape[0] if x.ndim > 1 else 1
+    row = size // examples
+    difference = xp.max(xp.abs(flat[:row] - flat[size - row :]))
+    return (
+        size,
+        sample.shape[0],
+        xp.count_nonzero(sample),
+        peak,
+        unit,
+        total,
+        xp.sum(scaled),
+        examples,
+        difference,
+    )
 
 
 def summarize(x: Any) -> Summary:

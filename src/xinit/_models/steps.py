@@ -107,8 +107,8 @@ def model_key(steps: Sequence[Step], rng: Rng) -> Key:
     if rng is None:
         # Each step is asked, since any of them may refuse.
         defaults = [step.job.default_rng() for step in steps if step.job and step.job.plan.is_random]
-        others = (backend_of(step.x) for step in steps if step.job is None and step.rule is not keep)
-        defaults += [default_rng(backend) for backend in others if backend]
+        backends = (backend_of(step.x) for step in steps if step.job is None and step.rule is not keep)
+        defaults += [default_rng(backend) for backend in backends if backend]
         rng = defaults[0] if defaults else None
     return Key(rng)
 

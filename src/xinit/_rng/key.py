@@ -54,9 +54,9 @@ class Key:
 
         Its draws are independent of those of other folds, and of xinit's own with this key.
         """
-        from xinit._rng.jax import jax_key
+        from xinit._rng.jax import ADAPTER, jax_key
 
-        return jax_key(self._spare_counter(), raw_key(self).words)
+        return jax_key(self._spare_counter(), ADAPTER.move_key(raw_key(self), None).words)
 
     def to_numpy(self) -> "np.random.Generator":
         """Return a new NumPy generator, as `to_jax` does a key. It starts in the same state every time."""
@@ -96,7 +96,7 @@ class CuPyGenerator(Protocol):
 
 NumPyRng: TypeAlias = (
     "int | np.integer[Any] | np.random.Generator | np.random.RandomState | np.random.BitGenerator"
-    " | np.random.SeedSequence | Sequence[int] | None"
+    " | np.random.SeedSequence | Sequence[int] | np.ndarray[Any, Any] | None"
 )
 Rng: TypeAlias = "NumPyRng | Key | JaxKey | TorchGenerator | CuPyGenerator"
 

@@ -9,7 +9,7 @@ import torch
 from xinit._rng import torch_cpu, torch_cuda
 from xinit._rng.adapter import Adapter
 from xinit._stream.sampler import RawKey
-from xinit._upstream.torch import is_intercepted, is_plain_memory
+from xinit._upstream.torch import is_being_traced, is_intercepted, is_plain_memory
 
 _CPU = torch.device("cpu")
 
@@ -25,6 +25,7 @@ class TorchAdapter(Adapter):
             return recording.key_words()
         if rng.device == _CPU and not is_intercepted():
             return torch_cpu.key_words(rng)
+        refuse_tracing()
         words = torch.randint(2**32, (2,), generator=rng, device=rng.device)
         if not words.is_cuda:
             return tuple(map(int, words))  # in PyTorch 2.7, `tolist` fails inside a transform
@@ -46,6 +47,14 @@ class TorchAdapter(Adapter):
         if type(key.words) is tuple or (type(key.words) is torch_cuda.DeviceWords and _is_cuda(device)):
             return key
         return super().move_key(key, device)
+
+
+def refuse_tracing() -> None:
+    if is_being_traced():
+        raise ValueError(
+            "xinit's draws cannot be part of a traced or exported graph; initialize before tracing, "
+            "or call a function of xinit.torch with no seed, which then draws as torch.nn.init does"
+        )
 
 
 @cache  # PyTorch builds the string anew each time

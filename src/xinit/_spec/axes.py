@@ -97,6 +97,8 @@ def _only_reading(shape: Shape, symmetric: bool) -> str:
         return "oi..."
     rest = "..." if len(shape) > 2 else ""
     readings = {f"oi{rest}": "PyTorch, Equinox", f"{rest}io": "Flax, Keras"}
+    if len(shape) > 2:
+        readings["o...i"] = "MLX"
     if len(shape) == 3:
         readings |= {"bio": "stacked matrices", "ioo": "an attention projection"}
     options = "".join(

@@ -48,7 +48,7 @@ def build(
     bias    (10,)      -       own uniform  -     0.05774
     """
     device = None if device is None else as_device(device)
-    model, construction, pending = construct(make, rng, is_deferred=False)
+    model, construction, pending = construct(make, rng, device, is_deferred=False)
     tagged = Tagged(construction, pending, {})
     needs_plan = weights is not None or rules is not None or verbose or construction.has_meta_tensors
     try:
@@ -74,7 +74,7 @@ def defer(make: Callable[[], Module], *, rng: Rng = None) -> Module:
     >>> layer.weight.is_meta, xinit.torch.materialize(layer).weight.is_meta
     (True, False)
     """
-    model, construction, pending = construct(make, rng, is_deferred=True)
+    model, construction, pending = construct(make, rng, None, is_deferred=True)
     add_tags(model, construction, pending)
     return model
 

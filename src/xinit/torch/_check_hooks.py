@@ -36,7 +36,7 @@ def weights_of(model: Any) -> list[Weight]:
 
 @contextmanager
 def observed(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Run]:
-    """Yield a way to run the model, frozen. Afterwards its attributes, buffers and hooks are as before."""
+    """Yield a way to run the model, frozen. Afterwards its weights, attributes and hooks are as before."""
     while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
     tables = {_key(layer.weight) for layer in model.modules() if isinstance(layer, EMBEDDINGS)}
@@ -59,12 +59,16 @@ def _protect(model: Any, undo: ExitStack) -> None:
     for layer in model.modules():
         undo.callback(_restore, layer, vars(layer).copy())
         isolate_state(layer)
+        for name, value in vars(layer).items():
+            if isinstance(value, torch.Generator):
+                undo.callback(value.set_state, value.get_state())
+            elif isinstance(value, torch.Tensor | list | dict) and not name.startswith("_"):
+                vars(layer)[name] = map_tensors(_copy_unless_parameter, value)
         for name, x in own_buffers(layer).items():
             setattr(layer, name, None if x is None else x.detach().clone())
-        if isinstance(layer, EMBEDDINGS) and layer.max_norm is not None:  # its forward pass clips the weight
-            layer.weight = nn.Parameter(layer.weight.detach().clone())
     for x in model.parameters():
         undo.callback(x.requires_grad_, x.requires_grad)
+        undo.callback(_restore_values, x, x.data, x.detach().clone())  # a forward pass may clip or rescale it
         x.requires_grad_(False)
     undo.enter_context(torch.random.fork_rng({x.device for x in model.parameters() if x.is_cuda}))
     # Fused and compiled code would skip the hooks.
@@ -77,6 +81,16 @@ def _protect(model: Any, undo: ExitStack) -> None:
 def _restore(layer: Any, attributes: dict[str, Any]) -> None:
     vars(layer).clear()
     vars(layer).update(attributes)
+
+
+def _restore_values(x: Any, memory: Any, values: Any) -> None:
+    x.data = memory
+    with torch.inference_mode(memory.is_inference()):
+        memory.copy_(values)
+
+
+def _copy_unless_parameter(x: Any) -> Any:
+    return x if isinstance(x, nn.Parameter) else x.detach().clone()
 
 
 def _whole_layers(model: Any) -> Iterator[tuple[str, Any]]:

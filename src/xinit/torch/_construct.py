@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from xinit._rng.key import Key, Rng
+from xinit._rng.torch import ADAPTER
 from xinit._upstream.torch import default_device
 from xinit.torch._memory import reallocate
 from xinit.torch._record.notebook import Notebook
@@ -48,7 +49,7 @@ class Pending(NamedTuple):
 
 
 def construct(
-    make: Callable[[], Module], rng: Rng, *, is_deferred: bool
+    make: Callable[[], Module], rng: Rng, device: Any, *, is_deferred: bool
 ) -> tuple[Module, Construction, dict[Any, Pending]]:
     """Return the model, and its tensors that have no values yet. If deferred, those are meta tensors."""
     if isinstance(make, nn.Module) or not callable(make):
@@ -56,7 +57,7 @@ def construct(
             "make must be a function that constructs the model, as in `lambda: Model(config)`, got a "
             f"{type(make).__name__}; for a model that exists already use xinit.torch.init_module"
         )
-    key = Key(torch.default_generator if rng is None else rng)
+    key = Key(ADAPTER.default_rng(device or default_device()) if rng is None else rng)
     with recording(key, may_exceed_memory=is_deferred) as notebook:
         try:
             model = make()

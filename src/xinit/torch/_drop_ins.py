@@ -5,7 +5,7 @@ Each says which core initializer it stands for, and `drop_in` turns that into a 
 
 import math
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor
 from torch.nn.init import calculate_gain
@@ -14,6 +14,8 @@ import xinit
 from xinit._rng.key import Rng
 from xinit._spec.arguments import choice
 from xinit.torch._calling import Translation, drop_in
+
+Mode = Literal["fan_in", "fan_out"]
 
 
 @drop_in
@@ -67,7 +69,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Rng = None) -> 
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,
-    mode: str = "fan_in",
+    mode: Mode = "fan_in",
     nonlinearity: str = "leaky_relu",
     generator: Rng = None,
 ) -> Translation:
@@ -81,7 +83,7 @@ def kaiming_uniform_(
 def kaiming_normal_(
     tensor: Tensor,
     a: float = 0,
-    mode: str = "fan_in",
+    mode: Mode = "fan_in",
     nonlinearity: str = "leaky_relu",
     generator: Rng = None,
 ) -> Translation:

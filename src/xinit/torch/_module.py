@@ -12,6 +12,7 @@ from xinit._models.report import table
 from xinit._models.rules import Own, Rule, Rules
 from xinit._models.steps import model_key, to_run
 from xinit._rng.key import Key, Rng
+from xinit._rng.torch import ADAPTER
 from xinit._upstream.torch import own_parameters
 from xinit.torch._fill import run_rule, takes_weights
 from xinit.torch._layers import NORMS
@@ -67,6 +68,8 @@ def init_module(
     plan, uses, has_resets = _plan_module(module, weights, rules, device=device, is_dry_run=False)
     if verbose:
         print(table(plan))
+    if rng is None and device is not None and not any(hasattr(x, "placements") for x in uses):
+        rng = ADAPTER.default_rng(device)  # that of the device where the weights are going
     key = model_key(plan.steps, rng)
     resets = record_resets(module, uses, key) if has_resets else Resets({}, {}, {})
     with torch.no_grad():

@@ -77,7 +77,8 @@ def replay_whole(history: Sequence[Note], target: View, x: Any) -> None:
 
 def seed_of(key: RawKey) -> int:
     """Return a seed for one of PyTorch's own random operations."""
-    return int.from_bytes(hashlib.blake2b(repr(tuple(key)).encode(), digest_size=7).digest(), "little")
+    text = repr(tuple(key.on_host()))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest(), "little")
 
 
 def _run_on_tile(note: Note, region: Region, tile: Box, memory: dict[Block, Any], device: Any) -> None:
@@ -109,7 +110,8 @@ def _run_on_tile(note: Note, region: Region, tile: Box, memory: dict[Block, Any]
 
 def _fill(note: Fill, x: Any, box: Box) -> None:
     if box.size:
-        backend_of_tensor(x).fill(x, note.plan, box, note.key or _NO_KEY)
+        backend = backend_of_tensor(x)
+        backend.fill(x, note.plan, box, backend.adapter.move_key(note.key or _NO_KEY, backend.device))
 
 
 def _call(note: Call, args: Any, kwargs: dict[str, Any], results: Sequence[Any]) -> None:
