@@ -1,4 +1,4 @@
-"""Checks for xinit. `nox` runs all but `bench` and `gpu`."""
+"""Checks for xinit. `nox` runs all but `bench`, `zoo` and `gpu`."""
 
 import shutil
 from pathlib import Path
@@ -87,9 +87,16 @@ def bench(session):
 
 
 @nox.session(default=False)
+def zoo(session):
+    """Compare `build` with plain construction over model libraries. Arguments after `--` choose them."""
+    session.install("-e.", *group("zoo"))
+    session.run("python", "tests/zoo.py", *session.posargs)
+
+
+@nox.session(default=False)
 def gpu(session):
     """Run the GPU tests and the GPU benchmark."""
-    session.install("-e.", *group("test"), *group("bench"), "cupy-cuda13x[ctk]", "jax[cuda13]")
+    session.install("-e.", *group("test"), "randompack", "cupy-cuda13x[ctk]", "jax[cuda13]")
     session.run("python", "-c", "import cupy; cupy.zeros(1)")  # without a GPU, fail instead of skipping
     session.run("pytest", "-m", "gpu", *session.posargs)
     session.run("python", "-m", "benchmarks", "--gpu")

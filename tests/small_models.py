@@ -3,9 +3,9 @@
 import transformers
 
 _LIMITS = {
-    2: "num_hidden_layers num_layers n_layer encoder_layers decoder_layers num_decoder_layers depth",
+    2: "num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers num_decoder_layers depth",
     4: "num_local_experts num_experts n_routed_experts",
-    1000: "vocab_size",
+    1000: "vocab_size vocab_size_per_layer_input text_vocab_size",
     128: "intermediate_size moe_intermediate_size ffn_dim encoder_ffn_dim decoder_ffn_dim d_ff",
 }
 _TINY = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}

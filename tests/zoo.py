@@ -20,7 +20,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 import xinit.torch
 
-MOST_PARAMETERS = 400_000_000
+MOST_PARAMETERS = 700_000_000
 
 
 def from_transformers():
@@ -54,24 +54,24 @@ def from_torchvision():
 
 
 def first_that_fits(constructors):
+    """Return a constructor, or None and the reason."""
     for make in constructors:
         try:
             with torch.device("meta"):
                 size = sum(x.numel() for x in make().parameters())
-        except Exception:  # some cannot be made on the meta device
-            try:
-                size = sum(x.numel() for x in xinit.torch.defer(make, rng=0).parameters())
-            except Exception:
-                continue
+        except Exception as error:
+            reason = f"it cannot be made on the meta device, to find its size: {error!r:.100}"
+            continue
         if size <= MOST_PARAMETERS:
-            return make
-    return None
+            return make, None
+        reason = f"it has {size:,} parameters"
+    return None, reason
 
 
 def outcome(constructors):
-    make = first_that_fits(constructors)
+    make, reason = first_that_fits(constructors)
     if make is None:
-        return "left out", "it is too large, or its default configuration does not work"
+        return "left out", reason
     try:
         built = xinit.torch.build(make, rng=0)
         deferred = xinit.torch.materialize(xinit.torch.defer(make, rng=0))

@@ -29,6 +29,6 @@ def fan_problems(record: Record, weights: Sequence[Weight]) -> Iterator[Problem]
         *_, outputs, inputs = sorted(matrix.shape)
         squares = summarize(matrix).rms ** 2 * math.prod(matrix.shape)
         if USUAL[0] < squares / inputs < USUAL[1] and squares / outputs > TOO_LARGE:
-            message = f"it has {inputs} inputs but the scale for {outputs}: its fans come from the wrong axis."
+            message = f"its scale is for {outputs} inputs, not {inputs}: its fans come from the wrong axis."
             yield Problem("exploding", layer.name, f"{message} Check its layout, and use mode='fan_in'.")
             return
