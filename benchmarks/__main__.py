@@ -10,7 +10,7 @@ SECTIONS = {
     "builds": "builds:builds",
     "small-builds": "builds:small_builds",
     "llama-70b": "builds:llama_70b",
-    "flax": "flax_models:FLAX",
+    "flax": "flax_models:flax_gpt2",
     "models": "models:gpt2",
     "shards": "models:llama_shards",
     "initializers": "arrays:initializers",
