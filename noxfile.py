@@ -10,8 +10,9 @@ FOR_OLDEST_TESTS = ["array-api-strict", "equinox", "flax", "peft", "pytest", "sc
 OLDEST_TESTS = [
     *(f"tests/test_{name}.py" for name in ("stream", "equal_bits", "rngs", "tree", "keras_drop_in")),
     *(f"tests/test_{name}.py" for name in ("torch_drop_in", "init_module", "build", "check_torch")),
-    *(f"tests/test_{name}.py" for name in ("jax", "twins")),
-    "-k=not tensorflow and not ranks and not traced_graph",  # PyTorch 2.7 words its refusals itself
+    *(f"tests/test_{name}.py" for name in ("jax", "twins", "check_jax")),
+    # In PyTorch 2.7, FSDP2 on the CPU trains unlike an unsharded model, and `export` words its own refusal.
+    "-k=not tensorflow and not ranks and not export",
 ]
 
 

@@ -329,3 +329,28 @@ def test_importing_needs_neither_flax_nor_equinox():
     assert (
         run_python("import sys, xinit.jax; print({'flax', 'equinox'} & set(sys.modules))").strip() == "set()"
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "is_tied"),
+    [
+        (lambda self, x: self.embed.embedding[...] @ x, True),
+        (lambda self, x: x @ self.embed.embedding[...].astype(jnp.bfloat16).T, True),
+        (lambda self, x: jnp.einsum("td,vd->tv", self.norm(x), self.embed.embedding[...]), True),
+        (lambda self, x: jnp.einsum("vd,td->tv", self.embed.embedding, self.norm(x)), True),
+        (lambda self, x: x @ jnp.transpose(self.embed.embedding.get_value()), True),
+        (lambda self, x: x.transpose(0, 2, 1) + self.embed.embedding[...], False),
+        (lambda self, x: jnp.einsum("td,de->te", x, self.w) + self.embed.embedding[...], False),
+        (lambda self, x: self.embed.embedding[x] @ self.w, False),
+    ],
+)
+def test_spellings_of_a_tied_output(call, is_tied):
+    model = type("Model", (nnx.Module,), {"__call__": call})()
+    model.embed = nnx.Embed(100, 16, rngs=nnx.Rngs(0))
+    assert ("xavier_uniform" in describe_module(model)) == is_tied
+
+
+def test_a_layer_added_to_a_recurrent_cell_has_no_gates():
+    cell = nnx.GRUCell(4, 6, rngs=nnx.Rngs(0))
+    cell.projection = nnx.Linear(6, 8, rngs=nnx.Rngs(0))
+    assert describe_module(cell).count("×3") == 2

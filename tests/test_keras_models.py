@@ -319,3 +319,31 @@ def test_every_backend_gives_the_same_weights(backend):
     exec(PROGRAM, here)
     printed = run_python(PROGRAM + "print(weights)", env=os.environ | {"KERAS_BACKEND": backend})
     assert json.loads(printed) == here["weights"]
+
+
+def test_an_argument_that_an_inherited_config_omits_is_kept():
+    class Scaled(layers.Dense):
+        def __init__(self, units, start=1.0, **kwargs):
+            super().__init__(units, **kwargs)
+            self.start = start
+
+        def build(self, shape):
+            super().build(shape)
+            self.gain = self.add_weight((2,), keras.initializers.Constant(self.start))
+
+    layer = Scaled(2, start=0.25)
+    layer.build((1, 4))
+    assert init_module(layer).gain.numpy().tolist() == [0.25, 0.25]
+
+
+def test_an_initializer_that_draws_with_pytorch_is_seeded():
+    import torch
+
+    class Noise(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.w = self.add_weight((4,), lambda shape, dtype: torch.randn(shape).numpy())
+
+    first, second, state = Noise(), Noise(), torch.get_rng_state()
+    assert_same_bits(init_module(first, rng=0).w.numpy(), init_module(second, rng=0).w.numpy())
+    assert torch.equal(state, torch.get_rng_state())

@@ -53,14 +53,21 @@ def from_torchvision():
         yield name, [partial(torchvision.models.get_model, name, **options)]
 
 
+def without_values(make):
+    try:
+        with torch.device("meta"):
+            return make()
+    except NotImplementedError:  # it reads a tensor, as RegNet does
+        return xinit.torch.defer(make, rng=0)
+
+
 def first_that_fits(constructors):
     """Return a constructor, or None and the reason."""
     for make in constructors:
         try:
-            with torch.device("meta"):
-                size = sum(x.numel() for x in make().parameters())
+            size = sum(x.numel() for x in without_values(make).parameters())
         except Exception as error:
-            reason = f"it cannot be made on the meta device, to find its size: {error!r:.100}"
+            reason = f"it cannot be made from its default configuration: {error!r:.100}"
             continue
         if size <= MOST_PARAMETERS:
             return make, None

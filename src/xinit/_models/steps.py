@@ -62,7 +62,7 @@ def check_rule(parameter: Parameter, x: Any, rule: Rule, *, in_place: bool) -> S
         except TypeError as error:
             raise TypeError(
                 f"its rule must be callable as f(x, *, rng): {error}; "
-                "in place of a framework's initializer, use its namesake in xinit.torch or xinit.jax"
+                "in place of a framework's initializer, use xinit's for that framework"
             ) from None
         return Step(parameter, x, rule)
     if isinstance(core_rule, partial) and core_rule.args:

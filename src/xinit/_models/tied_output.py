@@ -15,11 +15,14 @@ def is_used_as_output(attribute: str, table: str, holders: Sequence[Any]) -> boo
     argument of ``transpose`` or ``einsum``. A look-up or a slice does not.
     """
     embed = re.escape(attribute)
+    whole = rf"{embed} {table}( value| get_value \(\)| \.\.\. \[\]| astype( \w+)* \(\))*"
+    operands = r"( \w+| \(\))*"
     spellings = [
         f"{embed} attend",
-        rf"{embed} {table}( value| get_value| \[\])? (T|mT|transpose)",
-        rf"{embed} {table}( \w+)* @",  # the operator follows the words of its right operand
-        f"(transpose|einsum) {embed} {table}",
+        f"{whole} (T|mT|transpose)",
+        f"{whole}{operands} @",  # the operator follows the words of its right operand
+        rf"transpose {whole} \(\)",
+        rf"einsum( \w+( \(\))?)* {whole}( \w+)* \(\)",
     ]
     product = re.compile(f" ({'|'.join(spellings)}) ")
     classes = {base for holder in holders for base in type(holder).__mro__}
@@ -47,6 +50,10 @@ def _words(code: CodeType) -> str:
             words.append(instruction.argval)
         elif instruction.opname.startswith("BINARY"):
             words.append(instruction.argrepr or "[]")
+        elif instruction.opname.startswith("CALL"):
+            words.append("()")
+        elif instruction.argval is ...:
+            words.append("...")
         elif instruction.opname.startswith("STORE"):
             words.append("=")
     return f" {' '.join(words)} "

@@ -33,7 +33,7 @@ class Eye(Plan):
 
     def write(self, writer: Writer, x: Any, box: Box, key: RawKey) -> None:
         writer.set_all(x, 0.0)
-        if writer.takes_index_arrays:
+        if writer.takes_index_arrays and {"i", "o"} <= set(self.axes.roles):
             x[_diagonal(self.axes, box)] = self.gain
             return
         for tile in self._tiles_on_diagonal(box, writer.tile):

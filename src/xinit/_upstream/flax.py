@@ -22,6 +22,10 @@ def attributes_of(module: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(module).items() if not str(name).startswith("_pytree__")}
 
 
+def value_of(variable: Any) -> Any:
+    return variable.get_value() if hasattr(type(variable), "get_value") else variable.value  # Flax 0.12.0
+
+
 def annotation_of(box: Any) -> tuple[Any, Any] | None:
     """Return the partition spec and the mesh, or None for that, with which a variable is annotated."""
     if isinstance(box, linen.LogicallyPartitioned):

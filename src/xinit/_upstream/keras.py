@@ -3,8 +3,9 @@
 import copy
 import inspect
 import random
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import keras
@@ -85,10 +86,21 @@ def own_initializers(layer: Any, seed: int) -> list[Any]:
 
 
 def _unbuilt_copy(layer: Any) -> Any:
-    try:
-        return type(layer).from_config(layer.get_config())
-    except (NotImplementedError, TypeError):
-        return type(layer)(**_arguments(layer))
+    with suppress(NotImplementedError, TypeError):
+        if not _is_incomplete(config := layer.get_config(), type(layer)):
+            return type(layer).from_config(config)
+    return type(layer)(**_arguments(layer))
+
+
+def _is_incomplete(config: dict[str, Any], kind: type) -> bool:
+    """Say whether a subclass has an argument that its config omits, and that would get its default."""
+    own = (cls for cls in kind.__mro__ if "__init__" in vars(cls) and issubclass(cls, keras.Layer))
+    return any(
+        each.default is not each.empty and each.name not in config
+        for cls in own
+        if not cls.__module__.startswith("keras.")
+        for each in inspect.signature(cls.__init__).parameters.values()  # type: ignore[misc]
+    )
 
 
 def _arguments(layer: Any) -> dict[str, Any]:
@@ -114,7 +126,10 @@ def seeded(seed: int) -> Iterator[None]:
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     try:
-        with _replaced("global_seed_generator", None):
+        with _replaced("global_seed_generator", None), ExitStack() as stack:
+            if torch := sys.modules.get("torch"):
+                stack.enter_context(torch.random.fork_rng(devices=[]))
+                torch.default_generator.manual_seed(seed)
             yield
     finally:
         random.setstate(python)

@@ -7,13 +7,14 @@ from typing import Any
 from flax import nnx
 
 from xinit._check.calls import Call, Hook, Matrix, Weight
+from xinit._upstream.flax import value_of
 
 
 class Observer:
     def __init__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.model, self.arguments = model, (args, kwargs)
         self.weights = [
-            Weight(name, variable.get_value(), name, is_buffer=not isinstance(variable, nnx.Param))
+            Weight(name, value_of(variable), name, is_buffer=not isinstance(variable, nnx.Param))
             for name, variable in _nodes(model, nnx.Variable)
         ]
 
@@ -38,7 +39,7 @@ class Observer:
         model = nnx.clone(self.model)
         for name, variable in _nodes(model, nnx.Param):
             if name in factors:
-                variable.set_value(variable.get_value() * factors[name])
+                variable[...] = variable[...] * factors[name]
         return model
 
 
@@ -47,7 +48,7 @@ def _on_call(
 ) -> Any:
     def rerun(factor: float) -> Any:
         copy = nnx.clone(layer)
-        copy.kernel.set_value(copy.kernel.get_value() * factor)
+        copy.kernel[...] = copy.kernel[...] * factor
         return cls.__call__(copy, *args, **kwargs)
 
     outputs = cls.__call__(layer, *args, **kwargs)

@@ -11,6 +11,7 @@ from xinit._models.held import OFFSET, SCALE, Held, bias, einsum, embedding, mat
 from xinit._upstream.flax import SpectralNorm, WeightNorm
 
 _NORMS = (nnx.BatchNorm, nnx.LayerNorm, nnx.RMSNorm, nnx.GroupNorm, nnx.InstanceNorm)
+_GATES = {nnx.GRUCell: 3, nnx.OptimizedLSTMCell: 4}
 _WITH_KERNELS = (nnx.Linear, nnx.LinearGeneral, nnx.Einsum, nnx.Conv, nnx.ConvTranspose)
 
 
@@ -44,13 +45,7 @@ def held_by(layer: Any, name: str, parent: Any) -> Held | None:
 def _kernel(layer: Any, parent: Any) -> Held:
     match layer:
         case nnx.Linear():
-            gates = (
-                4
-                if isinstance(parent, nnx.OptimizedLSTMCell)
-                else 3
-                if isinstance(parent, nnx.GRUCell)
-                else 1
-            )
+            gates = _gates(layer, parent)
             return matrix("io", (layer.in_features, layer.out_features), gates, twin=gates == 1)
         case nnx.LinearGeneral():
             stack, inputs, outputs = tuple(layer.batch_axis.values()), layer.in_features, layer.out_features
@@ -62,6 +57,13 @@ def _kernel(layer: Any, parent: Any) -> Held:
             return matrix("r" * len(layer.kernel_size) + "io", layer.kernel_shape, layer.feature_group_count)
     axes = "r" * len(layer.kernel_size) + ("oi" if layer.transpose_kernel else "io")
     return matrix(axes, layer.kernel_shape, twin=False)
+
+
+def _gates(linear: Any, parent: Any) -> int:
+    for cell, count in _GATES.items():
+        if isinstance(parent, cell) and (linear is parent.dense_i or linear is parent.dense_h):
+            return count
+    return 1
 
 
 def scale_init(layer: Any, x: Any, *, rng: Any) -> Any:
