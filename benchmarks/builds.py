@@ -49,7 +49,7 @@ SMALL_MODELS = {
 
 def milliseconds(function):
     times = []
-    while len(times) < 2 or (len(times) < 5 and sum(times) < 4):
+    while len(times) < 2 or (len(times) < 7 and sum(times) < 10):
         start = time.perf_counter()
         model = function()
         times.append(time.perf_counter() - start)

@@ -147,6 +147,19 @@ def test_any_constructor(name):
     assert_same_tensors(materialize(defer(make, rng=0)), model)
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda layer: layer.weight.data.mul_(1.05),
+        lambda layer: layer.weight.data[-3].fill_(0.1),
+        lambda layer: layer.requires_grad_(False),
+    ],
+)
+def test_the_comparison_notices_a_difference(spoil):
+    spoil(model := build(CONSTRUCTORS["padding"], rng=0))
+    assert differences(model, CONSTRUCTORS["padding"])
+
+
 @pytest.mark.parametrize("model_type", MODEL_TYPES.split())
 def test_transformers(model_type):
     make = tiny(model_type, "AutoModelForCausalLM" if model_type in MODEL_TYPES.split()[:6] else "AutoModel")

@@ -21,6 +21,7 @@ _NO_DISPATCH = torch.Tensor.__torch_dispatch__
 
 no_function_modes = torch._C.DisableTorchFunction
 no_dispatch_modes = _disable_current_modes
+skipping_dispatch = torch._C._DisableTorchDispatch  # much quicker, but it skips subclasses too
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[misc]

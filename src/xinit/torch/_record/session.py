@@ -14,11 +14,16 @@ from xinit._rng.key import Key, raw_key
 from xinit._rng.torch import RECORDING
 from xinit._spec.shard import Box
 from xinit._stream.sampler import WORD_MASK, RawKey
-from xinit._upstream.torch import default_device, no_function_modes, replace_truncated_normal
+from xinit._upstream.torch import (
+    default_device,
+    no_function_modes,
+    replace_truncated_normal,
+    skipping_dispatch,
+)
 from xinit.torch._drop_ins import trunc_normal_
 from xinit.torch._record.history import Fill, find_arguments
 from xinit.torch._record.notebook import Notebook, paused
-from xinit.torch._record.recorder import Recorder, storages_of
+from xinit.torch._record.recorder import LARGE, Recorder, storages_of
 from xinit.torch._record.replay import seed_of
 
 # These read a tensor's memory directly.
@@ -39,6 +44,9 @@ class Session(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
+        if name in ("fill_", "zero_") and not kwargs and self._is_small_constant(*args):
+            with skipping_dispatch():  # norms make so many of these that the recorder's time would show
+                return function(*args)
         if name in _HANDS_OVER:
             with paused():
                 self.notebook.share(storages_of(find_arguments(torch.Tensor, args)))
@@ -49,6 +57,11 @@ class Session(TorchFunctionMode):  # type: ignore[misc]
                 with paused():
                     self.notebook.compute(storages_of(tensors))
         return function(*args, **kwargs or {})
+
+    def _is_small_constant(self, x: Any, value: Any = 0) -> bool:
+        if type(x) not in (torch.Tensor, torch.nn.Parameter) or type(value) not in (int, float):
+            return False
+        return x.layout is torch.strided and x.nbytes < LARGE and not self.notebook.is_put_off(x)
 
     def key_words(self) -> tuple[int, int]:
         """Stand in for the global generator, with words by which `fill` knows a draw that has no key yet."""
