@@ -15,7 +15,7 @@ from xinit._upstream.torch import (
     no_function_modes,
 )
 from xinit._upstream.torch_operators import Operator, operator_of
-from xinit.torch._record.history import Call, View, draw_note, find_arguments, map_arguments
+from xinit.torch._record.history import Call, Note, View, draw_note, find_arguments, map_arguments
 from xinit.torch._record.notebook import Notebook, is_all_of_its_storage
 from xinit.torch._record.replay import seed_of
 from xinit.torch._record.results import NeedsValuesError, allocate, empty_results
@@ -113,14 +113,11 @@ class Recorder(DispatchMode):
             return x.copy_(args[0])
         args = self._noted(args)
         view = self.notebook.view(x, overwriting=True)
-        note = (
-            draw_note(operator.name, _SCHEMES[operator.name], view, args)
-            if operator.name in _SCHEMES
-            else None
-        )
-        self.notebook.add(
-            note or Call.of(operator, (view, *args), {}, written=(view,), read=find_arguments(View, args))
-        )
+        scheme = _SCHEMES.get(operator.name)
+        note: Note | None = draw_note(operator.name, scheme, view, args) if scheme else None
+        if note is None:
+            note = Call.of(operator, (view, *args), {}, written=(view,), read=find_arguments(View, args))
+        self.notebook.add(note)
         return x
 
     def _note(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:

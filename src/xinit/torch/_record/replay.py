@@ -19,35 +19,19 @@ _NO_KEY = RawKey((0, 0), (0, 0))
 
 def replay(history: Sequence[Note], target: View, x: Any) -> None:
     """Give `x`, which may be sharded, cast or on another device, the values of `target`."""
-    if (
-        len(history) == 1
-        and isinstance(draw := history[0], Fill)
-        and draw.written == (target,)
-        and x.dtype == target.dtype
-        and (x.is_cpu or _is_same_on_any_device(draw))
-    ):
-        return _fill(draw, x, draw.box)
-    regions = regions_of(history, target)
-    if regions is None:
-        whole = torch.empty(target.shape, dtype=target.dtype, device="cpu")
-        replay_whole(history, target, whole)
-        for local, box in pieces(x):
-            # An expanded tensor has one element for each of its broadcast axes.
-            stored = tuple(slice(1 if stride == 0 else None) for stride in local.stride())
-            local[stored].copy_(whole[box.index_in(Box.of(target.shape))][stored])
-        return
-    device = x.device if x.is_cpu or all(map(_is_same_on_any_device, history)) else torch.device("cpu")
-    is_direct = x.dtype == target.dtype and x.device == device
-    has_temporaries = not is_direct or any(note.written[0].block is not target.block for note in history)
-    can_tile = not any(isinstance(note, Fill) and note.plan.coupled for note in history)
-    for local, box in pieces(x):
-        for tile in box.tiles(TILE) if has_temporaries and can_tile and box.size else [box]:
-            part = local if tile == box else local[tile.index_in(box)]
-            memory = {target.block: part} if is_direct else {}
-            for note, region in zip(history, regions, strict=True):
-                _run_on_tile(note, region, tile, memory, device)
-            if not is_direct and target.block in memory:
-                part.copy_(memory[target.block])
+    is_direct = x.dtype == target.dtype and (x.is_cpu or all(map(_is_same_on_any_device, history)))
+    match history:
+        case [Fill() as draw] if is_direct and draw.written == (target,):
+            _fill(draw, x, draw.box)
+        case _ if (regions := regions_of(history, target)) is not None:
+            _replay_pieces(history, regions, target.block, x, is_direct=is_direct)
+        case _:
+            whole = torch.empty(target.shape, dtype=target.dtype, device="cpu")
+            replay_whole(history, target, whole)
+            for local, box in pieces(x):
+                # An expanded tensor has one element for each of its broadcast axes.
+                stored = tuple(slice(1 if stride == 0 else None) for stride in local.stride())
+                local[stored].copy_(whole[box.index_in(Box.of(target.shape))][stored])
 
 
 def replay_whole(history: Sequence[Note], target: View, x: Any) -> None:
@@ -79,6 +63,23 @@ def seed_of(key: RawKey) -> int:
     """Return a seed for one of PyTorch's own random operations."""
     text = repr(tuple(key.on_host()))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest(), "little")
+
+
+def _replay_pieces(
+    history: Sequence[Note], regions: list[Region], block: Block, x: Any, *, is_direct: bool
+) -> None:
+    """Run a history on each piece of `x`: in its own memory if `is_direct`, and otherwise beside it."""
+    device = x.device if all(map(_is_same_on_any_device, history)) else torch.device("cpu")
+    has_temporaries = not is_direct or any(note.written[0].block is not block for note in history)
+    can_tile = not any(isinstance(note, Fill) and note.plan.coupled for note in history)
+    for local, box in pieces(x):
+        for tile in box.tiles(TILE) if has_temporaries and can_tile and box.size else [box]:
+            part = local[tile.index_in(box)]
+            memory = {block: part} if is_direct else {}
+            for note, region in zip(history, regions, strict=True):
+                _run_on_tile(note, region, tile, memory, device)
+            if not is_direct and block in memory:
+                part.copy_(memory[block])
 
 
 def _run_on_tile(note: Note, region: Region, tile: Box, memory: dict[Block, Any], device: Any) -> None:
