@@ -126,6 +126,7 @@ def test_many_interrupts(count):
 def test_repeated_interrupts_do_not_end_the_wait_for_a_helper():
     source = """
         import os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
         from xinit._kernels.cpu import threads
         caller, steps = threading.get_ident(), []
         def work(_):
@@ -146,6 +147,7 @@ def test_repeated_interrupts_do_not_end_the_wait_for_a_helper():
 def test_ctrl_c_stops_every_thread():
     source = """
         import os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
         import numpy as np, xinit
         xinit.normal(1 << 21, dtype="float16")
         x = np.zeros(1 << 30, np.float16)
