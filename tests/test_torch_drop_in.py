@@ -150,6 +150,13 @@ def test_inside_compile_and_grad():
     assert torch.equal(torch.func.grad(noisy)(torch.ones(3)), expected)
 
 
+def test_the_drop_ins_can_be_put_into_torch_nn_init(monkeypatch):
+    for name in NAMES:
+        monkeypatch.setattr(torch.nn.init, name, getattr(init, name))
+    assert torch.nn.LayerNorm(2).weight.tolist() == [1, 1]
+    assert torch.nn.Linear(100, 100).weight.max().item() == pytest.approx(0.1, rel=0.01)
+
+
 class Noisy(torch.nn.Module):
     def __init__(self, fill):
         super().__init__()

@@ -11,7 +11,7 @@ from torch import Tensor
 import xinit
 from xinit._models.rules import Rule
 from xinit._models.steps import TRANSLATORS
-from xinit._upstream.torch import is_being_traced
+from xinit._upstream.torch import is_being_traced, is_loaded_by_transformers
 from xinit.torch._repeats import reusing_jobs
 
 # An in-place core initializer, and its keywords.
@@ -20,20 +20,21 @@ Arguments = ParamSpec("Arguments")
 
 
 def drop_in(translate: Callable[Arguments, Translation]) -> Callable[Arguments, Tensor]:
-    name = translate.__name__
+    original = getattr(torch.nn.init, translate.__name__)  # now, since a user may put the drop-in there
 
     @wraps(translate)
     def fill(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
         form, params = translate(*args, **kwargs)
         tensor: Any = args[0] if args else kwargs["tensor"]
         if "rng" not in params and (form is not xinit.identity_ or not hasattr(tensor, "placements")):
-            return getattr(torch.nn.init, name)(*args, **kwargs)  # it draws nothing
+            # It draws nothing, so PyTorch's own function will do.
+            return tensor if is_loaded_by_transformers(tensor) else original(*args, **kwargs)
         is_torchs_rng = params.get("rng") is None or isinstance(params["rng"], torch.Generator)
         # PyTorch 2.7 says that it is exporting inside `torch.compile` too.
         if torch.compiler.is_compiling() and not (is_torchs_rng and torch.compiler.is_exporting()):
             form = torch.compiler.disable(form)
         elif is_torchs_rng and is_being_traced():
-            return getattr(torch.nn.init, name)(*args, **kwargs)  # a graph can hold only PyTorch's operations
+            return original(*args, **kwargs)  # a graph can hold only PyTorch's operations
         try:
             return form(tensor, **params)
         except ValueError as error:  # PyTorch's kernels raise these types
