@@ -36,3 +36,12 @@ def test_a_second_call_is_checked_as_the_first():
     x.untyped_storage().resize_(0)
     with pytest.raises(RuntimeError, match="freed"):
         xinit.torch.normal_(x)
+
+
+def test_an_earlier_call_lends_no_layout_to_a_rule():
+    def rule(x, *, rng):
+        return xinit.torch.kaiming_normal_(x, generator=rng)
+
+    xinit.torch.kaiming_normal_(torch.empty(9, 4))
+    with pytest.raises(RuntimeError, match="ambiguous without a layout"):
+        xinit.torch.init_module(torch.nn.ParameterList([torch.empty(9, 4)]), rules={"0": rule})

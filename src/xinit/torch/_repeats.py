@@ -32,7 +32,8 @@ def reusing_jobs(fill: Callable[..., Tensor], translate: Callable[..., Any]) -> 
             return fill(tensor, *args, **kwargs)
         rng = kwargs.pop("generator", None)
         backend, shape = Torch.of(tensor), tensor.shape
-        call = (backend, shape, tensor.dtype, implied_layout(shape, None), args, *kwargs.items())
+        layout = implied_layout(shape, backend.default_layout)
+        call = (backend, shape, tensor.dtype, layout, args, *kwargs.items())
         try:
             _, plan, box, _ = jobs[call]
             backend.require_writable(tensor)
