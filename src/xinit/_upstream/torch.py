@@ -37,7 +37,7 @@ def is_plain_memory(x: Any) -> bool:
 
 
 def has_own_dispatch(kind: Any) -> bool:
-    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return kind.__torch_dispatch__ is not _NO_DISPATCH
 
 
 def is_default_generator(generator: Any) -> bool:
@@ -80,7 +80,7 @@ def replace_truncated_normal(function: Any) -> Any:
 def storage_size(x: Any) -> int:
     if not _is_torch_function_mode_enabled():
         return x.untyped_storage().nbytes()  # type: ignore[no-any-return]
-    with no_function_modes():  # a recording takes a look at the storage for a write to it
+    with no_function_modes():  # or a recording would think that the storage is about to be written
         return int(x.untyped_storage().nbytes())
 
 

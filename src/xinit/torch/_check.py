@@ -1,6 +1,6 @@
 """`check` and `calibrate` for PyTorch models."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -9,8 +9,7 @@ from xinit._check.autodiff.torch import TorchRecorder
 from xinit._check.lsuv import Calibrator
 from xinit._check.report import Report, report_on
 from xinit.torch._check_hooks import observed, weights_of
-
-Module = TypeVar("Module", bound=nn.Module)
+from xinit.torch._walk import Module
 
 
 def check(model: nn.Module, /, *args: Any, **kwargs: Any) -> Report:

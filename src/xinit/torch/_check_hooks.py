@@ -13,7 +13,7 @@ from xinit._check.calls import Call, Hook, Matrix, Weight
 from xinit._check.record import Run
 from xinit._upstream.torch import isolate_state, map_tensors, own_buffers, own_parameters
 from xinit.torch._layers import EMBEDDINGS
-from xinit.torch._walk import named_layers
+from xinit.torch._walk import PARALLEL_WRAPPERS, named_layers
 
 
 def weights_of(model: Any) -> list[Weight]:
@@ -37,7 +37,7 @@ def weights_of(model: Any) -> list[Weight]:
 @contextmanager
 def observed(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Run]:
     """Yield a way to run the model, frozen. Afterwards its weights, attributes and hooks are as before."""
-    while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+    while isinstance(model, PARALLEL_WRAPPERS):
         model = model.module
     tables = {_key(layer.weight) for layer in model.modules() if isinstance(layer, EMBEDDINGS)}
     scalable = {_key(x) for x in model.parameters() if x.requires_grad and x.ndim > 1} - tables

@@ -14,7 +14,6 @@ NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, NormWithStatistics)
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 RECURRENT = (nn.RNNBase, nn.RNNCellBase)
 WITH_MATRICES = (nn.Linear, nn.Bilinear, Convolution, nn.MultiheadAttention, *RECURRENT)
-STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 _OI, _IO, _OII, _QKV = Layout("oi"), Layout("io"), Layout("oii"), Layout("oi", groups=3)
 

@@ -12,7 +12,7 @@ from xinit._spec.arguments import Shape
 from xinit._upstream.torch import own_buffers, own_layers, own_parameters
 from xinit.torch._layers import is_parametrized, layout_of, matrix_of_bias, role_of
 
-_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+PARALLEL_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -37,7 +37,7 @@ def named_layers(module: Any) -> list[tuple[str, Any]]:
         prefix, layer = pending.pop()
         found.append((prefix, layer))
         for name, child in reversed(own_layers(layer).items()):
-            is_wrapper = name in WRAPPERS or (name == "module" and isinstance(layer, _PARALLEL))
+            is_wrapper = name in WRAPPERS or (name == "module" and isinstance(layer, PARALLEL_WRAPPERS))
             if child is not None:
                 pending.append((prefix if is_wrapper else f"{prefix}{name}.", child))
     return found
